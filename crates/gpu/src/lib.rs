@@ -1,0 +1,31 @@
+//! What rankproof's workloads need from CUDA. Every library is loaded at run time, so the build
+//! needs no toolkit, and a missing one is an error that says how to get it.
+//!
+//! A [`Device`] wraps the caller's cudarc stream and queues all work on it. Kernels are CUDA C++
+//! [`Source`]s, compiled by NVRTC for the device at hand and cached on disk. [`Reducer`] runs the
+//! kernels built on `exact_sum.cuh`.
+
+mod blas;
+mod buffer;
+mod compile;
+mod device;
+mod error;
+mod kernel;
+mod library;
+mod memory;
+mod pinned;
+mod reducer;
+mod slice;
+
+pub use blas::{Blas, Gemm, Operand};
+pub use buffer::DeviceBuffer;
+pub use compile::Source;
+pub use cudarc;
+pub use device::{Device, Identity};
+pub use error::{During, Result};
+pub use kernel::{Argument, Grid, Kernel, Module, Parameter};
+pub use library::Library;
+pub use memory::SOURCE;
+pub use pinned::Pinned;
+pub use reducer::{Reducer, Totals};
+pub use slice::{Borrowed, BorrowedMut, DeviceSlice};

@@ -1,0 +1,109 @@
+//! Runs workloads' cases under criterion, on one rank or under an MPI launcher.
+//!
+//! Benchmarks are named `ID/INPUT/BACKEND`. `RANKPROOF_BACKEND` lists the backends; without it they
+//! are all three if there is a GPU, and else `cpu`. Only rank 0 runs criterion: it tells the others
+//! each number of iterations.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use criterion::{Criterion, SamplingMode};
+use rankproof_gpu::Device;
+use rankproof_ranks::{Group, World};
+
+use crate::{Backend, Case, Fault, Judge, Operands, SetUp, Site, Trial, Workload, machine};
+
+/// The body of a bench's `main`. `choose` gives the workloads to time on a backend, all of
+/// whose cases must be supported.
+pub fn main(choose: impl Fn(Backend) -> Vec<Box<dyn Workload>>) -> Result<()> {
+    let world = World::join();
+    let site = machine::claim(world.group(), &backends()?, 1, 1)?;
+    let mut bench = Bench { group: site.group.clone(), criterion: site.group.is_root().then(configured) };
+    for &backend in &site.backends {
+        for workload in choose(backend).iter().filter(|workload| workload.backends().contains(&backend)) {
+            workload.run(&Site { backends: vec![backend], ..site.clone() }, &mut bench)?;
+        }
+    }
+    bench.criterion.iter().for_each(Criterion::final_summary);
+    world.finalize();
+    Ok(())
+}
+
+/// Whether every benchmark is only run once, as a test, so that small sizes should be chosen.
+pub fn is_trial_run() -> bool {
+    let given = |flag: &str| std::env::args().any(|argument| argument == flag);
+    given("--test") || !given("--bench")
+}
+
+fn backends() -> Result<Vec<Backend>> {
+    match std::env::var("RANKPROOF_BACKEND") {
+        Ok(list) => list.split(',').map(|name| Ok(name.parse()?)).collect(),
+        Err(_) if Device::count().is_ok() => Ok(Backend::ALL.into()),
+        Err(_) => Ok(vec![Backend::Cpu]),
+    }
+}
+
+/// Cases are many, and steady enough for short measurements. Criterion's own flags override these.
+fn configured() -> Criterion {
+    Criterion::default()
+        .warm_up_time(Duration::from_millis(50))
+        .measurement_time(Duration::from_millis(200))
+        .sample_size(10)
+        .nresamples(2000)
+        .configure_from_args()
+}
+
+struct Bench {
+    group: Group,
+    criterion: Option<Criterion>,
+}
+
+/// A case that is set up at its first iteration, so that criterion's filter saves that time too.
+struct LazyTrial<'s, 't> {
+    set_up: SetUp<'s, 't>,
+    trial: Option<Box<dyn Trial + 't>>,
+}
+
+impl LazyTrial<'_, '_> {
+    fn time(&mut self, group: &Group, iterations: u64) -> Result<Duration> {
+        let trial = match &mut self.trial {
+            Some(trial) => trial,
+            None => {
+                let trial = self.trial.insert((self.set_up)(Operands::Reals)?);
+                trial.reset()?;
+                trial.execute(&mut Fault::default())?;
+                trial
+            }
+        };
+        group.barrier();
+        let start = Instant::now();
+        for _ in 0..iterations {
+            trial.execute(&mut Fault::default())?;
+        }
+        group.barrier();
+        Ok(start.elapsed())
+    }
+}
+
+impl Judge for Bench {
+    fn case(&mut self, case: Case, set_up: SetUp) -> Result<Option<Vec<f64>>> {
+        let mut lazy = LazyTrial { set_up, trial: None };
+        let group = &self.group;
+        let Some(criterion) = &mut self.criterion else {
+            while let Some(iterations) = group.broadcast(0, None) {
+                lazy.time(group, iterations)?;
+            }
+            return Ok(None);
+        };
+        let mut benchmarks = criterion.benchmark_group(&case.id);
+        benchmarks.sampling_mode(SamplingMode::Flat);
+        benchmarks.bench_function(format!("{}/{}", case.input, case.backend), |bencher| {
+            bencher.iter_custom(|iterations| {
+                group.broadcast(0, Some(Some(iterations)));
+                lazy.time(group, iterations).unwrap_or_else(|error| panic!("{}: {error:#}", case.id))
+            });
+        });
+        group.broadcast(0, Some(None::<u64>));
+        Ok(None)
+    }
+}

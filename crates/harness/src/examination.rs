@@ -1,0 +1,175 @@
+//! One case on one rank: the exact run, the checked run, and the timed repeats.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rankproof_numerics::Seeded;
+use rankproof_ranks::{Group, Reduction, deadline};
+use rankproof_report::{Check, Failure, Number, Seconds};
+use serde::{Deserialize, Serialize};
+
+use crate::evidence::{Origin, Standard, Step};
+use crate::{Case, Evidence, Fault, FaultKind, Operands, SameBits, SetUp, Trial, Work};
+
+/// Fewer repeats give no median worth the name, whatever they cost.
+const FEWEST_REPEATS: usize = 3;
+
+/// One of a case's executions, in the order in which they happen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Execution {
+    Integers,
+    Checked,
+    Repeat(usize),
+}
+
+/// What one rank saw of one case.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    pub checks: Vec<Check>,
+    pub compared: usize,
+    /// The first failure, with its execution and step.
+    pub failure: Option<((Execution, usize), Failure)>,
+    /// This rank's term of the result's digest.
+    pub digest: u64,
+    pub value: Option<Number>,
+    pub work: Work,
+    pub median_seconds: f64,
+    pub phase_seconds: BTreeMap<String, f64>,
+    pub counts: Vec<(String, u64)>,
+    pub note: Option<String>,
+    pub fault_planted: bool,
+}
+
+/// How a case is to be examined.
+pub(crate) struct Examination<'a> {
+    pub case: &'a Case,
+    /// The ranks that compute it.
+    pub group: &'a Group,
+    /// The ranks that repeat it in step: `group`, or all that compute it alone.
+    pub world: &'a Group,
+    /// The user's number of repeats.
+    pub repeats: Option<usize>,
+    /// Without that, repeats stop after this long, checking included.
+    pub time_limit: Duration,
+    /// The fault that this rank is to suffer.
+    pub fault: Option<FaultKind>,
+    pub seed: u64,
+}
+
+/// The outcome on one rank.
+pub(crate) struct Examined {
+    pub findings: Findings,
+    /// The slowest rank's time in each repeat.
+    pub samples: Vec<f64>,
+    /// The values of the last step of the checked run.
+    pub result: Vec<f64>,
+}
+
+impl Examination<'_> {
+    pub fn run(&self, set_up: SetUp) -> Result<Examined> {
+        let mut findings = Findings::default();
+        if self.case.is_product {
+            let mut trial = set_up(Operands::Integers)?;
+            self.execute(&mut *trial, Execution::Integers, Standard::Reference, &mut findings)?;
+        }
+        let mut trial = set_up(Operands::Reals)?;
+        // The checked run is the warm-up too.
+        let (mut checked, _) = self.execute(&mut *trial, Execution::Checked, Standard::Reference, &mut findings)?;
+        let mut samples = self.repeat(&mut *trial, &checked, &mut findings)?;
+        self.world.reduce(&mut samples, Reduction::Max);
+        ensure!(self.group.total(findings.compared) > 0, "{} checked nothing", self.case.id);
+
+        let result = checked.pop().expect("something was compared");
+        let combined = result.origin == Origin::Combined;
+        findings.digest = if combined && !self.group.is_root() { 0 } else { result.digest.0 };
+        findings.value = (combined && result.values.len() == 1).then(|| Number(result.values[0]));
+        findings.work = trial.work();
+        Ok(Examined { findings, samples, result: result.values })
+    }
+
+    fn repeat(&self, trial: &mut dyn Trial, checked: &[Step], findings: &mut Findings) -> Result<Vec<f64>> {
+        let standard = match self.case.same_bits {
+            SameBits::Never => Standard::BitsOrReference(checked),
+            _ => Standard::Bits(checked),
+        };
+        let start = Instant::now();
+        let (mut samples, mut phases, mut bad_repeats) = (Vec::new(), BTreeMap::<_, Vec<f64>>::new(), 0.0);
+        for repeat in 1..=self.repeats.unwrap_or(self.case.repeats) {
+            let (steps, duration) = self.execute(trial, Execution::Repeat(repeat), standard, findings)?;
+            bad_repeats += f64::from(steps.iter().any(|step| step.failure.is_some()));
+            samples.push(duration.as_secs_f64());
+            let remarks = trial.remarks();
+            for (name, duration) in remarks.phases {
+                phases.entry(name).or_default().push(duration.as_secs_f64());
+            }
+            (findings.counts, findings.note) = (remarks.counts, remarks.note);
+            if self.repeats.is_none() && repeat >= FEWEST_REPEATS && self.world.any(start.elapsed() > self.time_limit) {
+                break;
+            }
+        }
+        findings.checks.push(Check { name: "bad repeats".into(), error: Number(bad_repeats), bound: Number(0.0) });
+        findings.median_seconds = Seconds::of(samples.clone()).median;
+        findings.phase_seconds =
+            phases.into_iter().map(|(name, samples)| (name.into(), Seconds::of(samples).median)).collect();
+        Ok(samples)
+    }
+
+    fn execute(
+        &self,
+        trial: &mut dyn Trial,
+        execution: Execution,
+        standard: Standard,
+        findings: &mut Findings,
+    ) -> Result<(Vec<Step>, Duration)> {
+        let due = self.fault.filter(|&kind| self.victim(kind) == execution);
+        let mut fault = due.map_or_else(Fault::default, Fault::new);
+        trial.reset()?;
+        self.world.barrier();
+        let start = Instant::now();
+        trial.execute(&mut fault)?;
+        let duration = start.elapsed();
+        deadline::progress();
+        findings.fault_planted |= due.is_some() && !fault.is_pending();
+
+        let mut evidence = Evidence::new(self.group, standard);
+        trial.observe(&mut evidence)?;
+        findings.record(execution, &evidence.steps);
+        Ok((evidence.steps, duration))
+    }
+
+    /// The execution that suffers a fault. A low bit lies within any bound, so it flips where bits are promised.
+    fn victim(&self, kind: FaultKind) -> Execution {
+        match (kind, self.case.same_bits) {
+            (FaultKind::Bitflip, SameBits::Never) if self.case.is_product => Execution::Integers,
+            (FaultKind::Bitflip, _) => {
+                let sure_repeats = self.repeats.unwrap_or(FEWEST_REPEATS.min(self.case.repeats));
+                Execution::Repeat(1 + Seeded::new(self.seed, "faulty repeat").bits(0) as usize % sure_repeats)
+            }
+            (FaultKind::Nan, _) => Execution::Checked,
+        }
+    }
+}
+
+impl Findings {
+    fn record(&mut self, execution: Execution, steps: &[Step]) {
+        for (number, step) in steps.iter().enumerate() {
+            let (name, repeat) = match execution {
+                Execution::Integers => (format!("{} on integers", step.name), None),
+                Execution::Checked => (step.name.clone(), None),
+                Execution::Repeat(repeat) => (step.name.clone(), Some(repeat)),
+            };
+            if let (None, Some(failure)) = (&self.failure, &step.failure) {
+                self.failure = Some(((execution, number), Failure { check: name.clone(), repeat, ..failure.clone() }));
+            }
+            if repeat.is_none() {
+                self.compared += step.comparison.compared;
+                self.checks.push(Check {
+                    name,
+                    error: Number(step.comparison.error),
+                    bound: Number(step.comparison.bound),
+                });
+            }
+        }
+    }
+}

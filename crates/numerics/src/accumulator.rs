@@ -1,0 +1,160 @@
+//! Exact sums at the speed of memory. `exact_sum.cuh` in `rankproof-gpu` is the device's twin.
+//!
+//! A bin is a double anchored at 1.5·2^(p+52), in units of 2⁻¹⁰⁷⁴. While it stays in that binade
+//! its last place is worth 2^p, so adding a term takes the term's bits from p up, without error, and
+//! leaves the rest for the next bin, 42 bits lower. Terms of like size pass through two bins.
+
+use crate::ExactSum;
+
+const LANES: usize = 32;
+const FRACTION_BITS: usize = 52;
+/// A bin at position p takes terms whose biased exponent is at most p − 11: below 2^(p+41).
+const GUARD_BITS: usize = 11;
+/// What a bin leaves is at most 2^(p−1), which a bin at p − 42 takes.
+const BIN_WIDTH: usize = 42;
+/// Fewer than 2^10 terms of 2^(p+41) keep a bin inside its binade.
+const TERMS_PER_BIN: usize = 960;
+/// Slightly larger terms should not move the bins again.
+const HEADROOM_BITS: usize = 2;
+const HIGHEST_POSITION: usize = 2045;
+const MOST_BINS: usize = HIGHEST_POSITION / BIN_WIDTH + 2;
+
+/// Feeds an [`ExactSum`] in batches, with SIMD arithmetic.
+///
+/// Call [`add`](Self::add) inside [`vectorized`](crate::threads::vectorized).
+pub struct Accumulator {
+    bins: [[f64; LANES]; MOST_BINS],
+    used_bins: usize,
+    top_position: usize,
+    terms_left: usize,
+    total: ExactSum,
+}
+
+impl Default for Accumulator {
+    fn default() -> Self {
+        Self {
+            bins: [[0.0; LANES]; MOST_BINS],
+            used_bins: 0,
+            top_position: 0,
+            terms_left: 0,
+            total: ExactSum::default(),
+        }
+    }
+}
+
+impl Accumulator {
+    /// The terms in one call of [`add`](Self::add). Pad a short batch with zeros.
+    pub const BATCH: usize = 8 * LANES;
+
+    /// Adds the terms, and leaves zeros in their place.
+    #[inline(always)]
+    pub fn add(&mut self, terms: &mut [f64; Self::BATCH]) {
+        if self.terms_left == 0 || largest_exponent(terms) + GUARD_BITS > self.top_position {
+            self.move_bins(terms);
+        }
+        self.terms_left -= Self::BATCH / LANES;
+        for level in 0.. {
+            if level == self.used_bins {
+                self.bins[level] = [anchor(self.position(level)); LANES];
+                self.used_bins += 1;
+            }
+            if !absorb(&mut self.bins[level], terms) {
+                break;
+            }
+        }
+    }
+
+    /// The sum of everything added.
+    pub fn finish(mut self) -> ExactSum {
+        self.empty_bins();
+        self.total
+    }
+
+    fn position(&self, level: usize) -> usize {
+        self.top_position.saturating_sub(level * BIN_WIDTH)
+    }
+
+    #[cold]
+    fn move_bins(&mut self, terms: &mut [f64; Self::BATCH]) {
+        self.empty_bins();
+        // No bin lies high enough for NaN, the infinities and values near overflow.
+        for term in terms.iter_mut().filter(|term| exponent(**term) + GUARD_BITS > HIGHEST_POSITION) {
+            self.total += std::mem::take(term);
+        }
+        self.top_position = (largest_exponent(terms) + GUARD_BITS + HEADROOM_BITS).min(HIGHEST_POSITION);
+        self.terms_left = TERMS_PER_BIN;
+    }
+
+    fn empty_bins(&mut self) {
+        for level in 0..std::mem::take(&mut self.used_bins) {
+            let position = self.position(level);
+            let empty = anchor(position).to_bits() as i64;
+            let units = self.bins[level].iter().map(|bin| bin.to_bits() as i64 - empty).sum();
+            self.total.deposit(units, position);
+        }
+    }
+}
+
+/// Moves into `bins` what they can hold of each term, and says whether anything is left.
+#[inline(always)]
+fn absorb(bins: &mut [f64; LANES], terms: &mut [f64; Accumulator::BATCH]) -> bool {
+    let mut left_over = [0; LANES];
+    let mut held = *bins;
+    for row in terms.as_chunks_mut::<LANES>().0 {
+        for lane in 0..LANES {
+            let sum = held[lane] + row[lane];
+            row[lane] -= sum - held[lane];
+            held[lane] = sum;
+            left_over[lane] |= row[lane].to_bits();
+        }
+    }
+    *bins = held;
+    left_over.iter().fold(0, |any, bits| any | bits) << 1 != 0
+}
+
+fn anchor(position: usize) -> f64 {
+    f64::from_bits((position as u64 + 1) << FRACTION_BITS | 1 << (FRACTION_BITS - 1))
+}
+
+#[inline(always)]
+fn exponent(term: f64) -> usize {
+    (term.abs().to_bits() >> FRACTION_BITS) as usize
+}
+
+#[inline(always)]
+fn largest_exponent(terms: &[f64; Accumulator::BATCH]) -> usize {
+    exponent(f64::from_bits(terms.iter().fold(0, |largest, term| largest.max(term.abs().to_bits()))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn assert_matches_term_by_term(terms: &[f64]) {
+        let mut accumulator = Accumulator::default();
+        for chunk in terms.chunks(Accumulator::BATCH) {
+            let mut batch = [0.0; Accumulator::BATCH];
+            batch[..chunk.len()].copy_from_slice(chunk);
+            accumulator.add(&mut batch);
+        }
+        assert_eq!(accumulator.finish().words(), terms.iter().copied().sum::<ExactSum>().words());
+    }
+
+    #[test]
+    fn bins_are_emptied_before_they_fill() {
+        for largest in [8.0f64, -8.0] {
+            // The first batch sets the bins as low as the later terms allow.
+            let mut terms = vec![1.0; Accumulator::BATCH];
+            terms.resize(5000 * LANES, f64::from_bits(largest.to_bits() - 1));
+            assert_matches_term_by_term(&terms);
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_doubles_add_exactly(terms in prop::collection::vec(prop::num::f64::ANY, 0..700)) {
+            assert_matches_term_by_term(&terms);
+        }
+    }
+}

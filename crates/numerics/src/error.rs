@@ -1,0 +1,36 @@
+use bytesize::ByteSize;
+
+/// Why a processor or its memory could not do what was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BackendError {
+    /// An allocation does not fit.
+    #[error(
+        "out of {memory} memory: {needed} bytes ({}) needed, {free} bytes ({}) free; \
+         use a smaller size or spread it over more hardware",
+        ByteSize(*needed), ByteSize(*free)
+    )]
+    OutOfMemory {
+        /// `host` or `device`.
+        memory: &'static str,
+        /// The bytes asked for.
+        needed: u64,
+        /// The bytes that were free.
+        free: u64,
+    },
+    /// A device, driver or library is absent.
+    #[error("{what}; {remedy}")]
+    Missing {
+        /// What was looked for.
+        what: String,
+        /// How to get it.
+        remedy: &'static str,
+    },
+    /// A driver or library call failed.
+    #[error("{action} failed: {cause}")]
+    Failed {
+        /// What was being done.
+        action: &'static str,
+        /// The library's own words.
+        cause: String,
+    },
+}

@@ -1,0 +1,27 @@
+//! The arithmetic that every rankproof workload shares. It needs neither MPI nor CUDA.
+//!
+//! - [`ExactSum`] adds doubles without rounding, so that no order of terms changes a bit.
+//! - [`bounds`] derives tolerances, and [`Comparison`] holds results against them.
+//! - [`Digest`] fingerprints an array, whichever way it is cut into parts.
+//! - [`Seeded`] makes input data from a seed and a global index.
+//! - [`Memory`] is what an algorithm needs to know of host or device memory.
+
+mod accumulator;
+pub mod bounds;
+mod comparison;
+mod digest;
+mod error;
+mod exact_sum;
+mod memory;
+mod peak;
+mod seeded;
+pub mod threads;
+
+pub use accumulator::Accumulator;
+pub use comparison::{BadElement, Comparison};
+pub use digest::Digest;
+pub use error::BackendError;
+pub use exact_sum::ExactSum;
+pub use memory::{Array, Element, Host, Memory};
+pub use peak::Peak;
+pub use seeded::Seeded;

@@ -1,0 +1,170 @@
+use std::ops::{DerefMut, IndexMut, Range};
+
+use crate::{BackendError, Digest, threads};
+
+/// Plain data that any memory can hold.
+pub trait Element: bytemuck::Pod + Send + Sync {}
+
+impl<T: bytemuck::Pod + Send + Sync> Element for T {}
+
+/// Contiguous elements in some memory, borrowed and cut like a slice.
+pub trait Array<T>: IndexMut<Range<usize>, Output = Self> {
+    /// The number of elements.
+    fn len(&self) -> usize;
+
+    /// Whether there are none.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Where the elements start. The host may be unable to read there.
+    fn address(&self) -> *const T;
+
+    /// Where the elements start, for writing.
+    fn address_mut(&mut self) -> *mut T;
+}
+
+/// The memory that a backend computes in, with the one ordered queue that works on it.
+///
+/// Copies panic if the lengths differ. Work may still be queued when a call returns, but a host
+/// slice that was passed in is free again.
+pub trait Memory: Clone {
+    /// Borrowed elements.
+    type Slice<T: Element>: Array<T> + ?Sized;
+    /// Owned elements.
+    type Buffer<T: Element>: DerefMut<Target = Self::Slice<T>>;
+    /// Host memory that copies to and from this memory at full speed.
+    type Staging: DerefMut<Target = [f64]>;
+
+    /// Whether the CPU, and so any MPI, can address this memory.
+    const IS_HOST: bool;
+
+    /// Fails if `bytes` more would not fit. Ask before a set-up that makes many allocations.
+    fn require(&self, bytes: u64) -> Result<(), BackendError>;
+
+    /// A buffer of zeros.
+    fn zeros<T: Element>(&self, len: usize) -> Result<Self::Buffer<T>, BackendError>;
+
+    /// A staging area of zeros.
+    fn staging(&self, len: usize) -> Result<Self::Staging, BackendError>;
+
+    /// Copies from the host.
+    fn write<T: Element>(&self, from: &[T], to: &mut Self::Slice<T>) -> Result<(), BackendError>;
+
+    /// Copies to the host, after all queued work.
+    fn read<T: Element>(&self, from: &Self::Slice<T>, to: &mut [T]) -> Result<(), BackendError>;
+
+    /// Copies within this memory.
+    fn copy<T: Element>(&self, from: &Self::Slice<T>, to: &mut Self::Slice<T>) -> Result<(), BackendError>;
+
+    /// Sets every element to `value`.
+    fn fill(&self, values: &mut Self::Slice<f64>, value: f64) -> Result<(), BackendError>;
+
+    /// [`Digest::of`], computed where the values are.
+    fn digest(&self, values: &Self::Slice<f64>, first_index: usize) -> Result<Digest, BackendError>;
+
+    /// Waits for all queued work.
+    fn synchronize(&self) -> Result<(), BackendError>;
+
+    /// A new buffer that holds `values`.
+    fn upload<T: Element>(&self, values: &[T]) -> Result<Self::Buffer<T>, BackendError> {
+        let mut buffer = self.zeros(values.len())?;
+        self.write(values, &mut buffer)?;
+        Ok(buffer)
+    }
+
+    /// A host copy of `values`.
+    fn download<T: Element>(&self, values: &Self::Slice<T>) -> Result<Vec<T>, BackendError> {
+        let mut copy = Host.zeros(values.len())?;
+        self.read(values, &mut copy)?;
+        Ok(copy)
+    }
+
+    /// Changes `values` by way of a host copy.
+    fn edit<T: Element>(&self, values: &mut Self::Slice<T>, change: impl FnOnce(&mut [T])) -> Result<(), BackendError> {
+        let mut copy = self.download(values)?;
+        change(&mut copy);
+        self.write(&copy, values)
+    }
+}
+
+impl<T> Array<T> for [T] {
+    fn len(&self) -> usize {
+        <[T]>::len(self)
+    }
+
+    fn address(&self) -> *const T {
+        self.as_ptr()
+    }
+
+    fn address_mut(&mut self) -> *mut T {
+        self.as_mut_ptr()
+    }
+}
+
+/// Ordinary memory, worked on by the caller's rayon pool.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Host;
+
+impl Host {
+    /// The bytes that can still be allocated without swapping, within this process's control group.
+    pub fn free_bytes() -> u64 {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        let in_group = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+        system.available_memory().min(in_group.unwrap_or(u64::MAX))
+    }
+}
+
+impl Memory for Host {
+    type Slice<T: Element> = [T];
+    type Buffer<T: Element> = Vec<T>;
+    type Staging = Vec<f64>;
+
+    const IS_HOST: bool = true;
+
+    fn require(&self, needed: u64) -> Result<(), BackendError> {
+        // Asking the system takes longer than a small allocation does.
+        const SMALL: u64 = 1 << 26;
+        let free = if needed <= SMALL { SMALL } else { Self::free_bytes() };
+        if needed <= free { Ok(()) } else { Err(BackendError::OutOfMemory { memory: "host", needed, free }) }
+    }
+
+    fn zeros<T: Element>(&self, len: usize) -> Result<Vec<T>, BackendError> {
+        self.require((len as u64).saturating_mul(size_of::<T>() as u64))?;
+        Ok(bytemuck::zeroed_vec(len))
+    }
+
+    fn staging(&self, len: usize) -> Result<Vec<f64>, BackendError> {
+        self.zeros(len)
+    }
+
+    fn write<T: Element>(&self, from: &[T], to: &mut [T]) -> Result<(), BackendError> {
+        self.copy(from, to)
+    }
+
+    fn read<T: Element>(&self, from: &[T], to: &mut [T]) -> Result<(), BackendError> {
+        self.copy(from, to)
+    }
+
+    fn copy<T: Element>(&self, from: &[T], to: &mut [T]) -> Result<(), BackendError> {
+        assert_eq!(from.len(), to.len(), "a copy needs equal lengths");
+        threads::for_pieces(to, threads::LIGHT_WORK, |first, piece| {
+            piece.copy_from_slice(&from[first..][..piece.len()]);
+        });
+        Ok(())
+    }
+
+    fn fill(&self, values: &mut [f64], value: f64) -> Result<(), BackendError> {
+        threads::for_pieces(values, threads::LIGHT_WORK, |_, piece| piece.fill(value));
+        Ok(())
+    }
+
+    fn digest(&self, values: &[f64], first_index: usize) -> Result<Digest, BackendError> {
+        Ok(Digest::of(values, first_index))
+    }
+
+    fn synchronize(&self) -> Result<(), BackendError> {
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! Loops on the caller's rayon pool. Short ones, and all on a pool of one, stay on the calling
+//! thread, because waking another costs more than they do.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+/// The fewest elements of a streaming loop that are worth a thread.
+pub const LIGHT_WORK: usize = 1 << 16;
+
+/// Several pieces for each thread even out uneven work.
+const PIECES_PER_THREAD: usize = 4;
+
+fn piece_length(count: usize, least: usize) -> usize {
+    match rayon::current_num_threads() {
+        1 => count,
+        threads => count.div_ceil(threads * PIECES_PER_THREAD).max(least),
+    }
+}
+
+/// Maps pieces of `0..count`, each of at least `least` items, and merges the results in order.
+pub fn fold<T: Send>(
+    count: usize,
+    least: usize,
+    map: impl Fn(Range<usize>) -> T + Sync,
+    merge: impl Fn(T, T) -> T + Sync,
+) -> T {
+    let length = piece_length(count, least);
+    if length >= count {
+        return map(0..count);
+    }
+    (0..count.div_ceil(length))
+        .into_par_iter()
+        .map(|piece| map(piece * length..count.min((piece + 1) * length)))
+        .reduce_with(&merge)
+        .expect("there are at least two pieces")
+}
+
+/// Calls `work` with the first index and the items of each piece. Pieces start at multiples of `least`.
+pub fn for_pieces<T: Send>(items: &mut [T], least: usize, work: impl Fn(usize, &mut [T]) + Sync) {
+    let least = least.max(1);
+    let length = piece_length(items.len(), least).next_multiple_of(least);
+    if length >= items.len() {
+        return work(0, items);
+    }
+    items.par_chunks_mut(length).enumerate().for_each(|(piece, items)| work(piece * length, items));
+}
+
+/// The values of `value` at each of `indices`.
+pub fn tabulate<T: Send>(indices: Range<usize>, value: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    indices.into_par_iter().with_min_len(LIGHT_WORK / 8).map(&value).collect()
+}
+
+/// Runs `work` compiled for this CPU's widest SIMD. Mark the closure and whatever it calls
+/// `#[inline(always)]`: only inlined code gets those instructions.
+#[inline(always)]
+pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}

@@ -1,0 +1,50 @@
+//! Starting ranks on this host, and telling whether a launcher has done so already.
+
+use std::env;
+use std::ffi::OsStr;
+use std::process::Command;
+
+use crate::World;
+
+/// Variables in which launchers give a process its rank. A Slurm batch script or prolog has none.
+const RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"];
+/// A launcher that sees these starts its ranks on the scheduler's hosts, or within its slots.
+const SCHEDULER_PREFIXES: [&str; 7] = ["SLURM_", "PBS_", "LSB_", "LSF_", "SGE_", "PE_HOSTFILE", "HYDRA_HOST_FILE"];
+
+/// The rank that a launcher gave this process, if one started it.
+pub fn launcher_rank() -> Option<usize> {
+    RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok())
+}
+
+/// The command that runs `ranks` copies of `program` on this host, unbound, even as root and with
+/// more ranks than cores. `$RANKPROOF_MPIEXEC` names another launcher than `mpiexec`.
+pub fn command(ranks: usize, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(env::var_os("RANKPROOF_MPIEXEC").unwrap_or_else(|| "mpiexec".into()));
+    for (name, _) in env::vars_os() {
+        if SCHEDULER_PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+            command.env_remove(name);
+        }
+    }
+    if World::library().starts_with("Open MPI") {
+        command.args(["--allow-run-as-root", "--oversubscribe", "--quiet", "--host", &format!("localhost:{ranks}")]);
+        // Ranks on one host need only shared memory: probing for fabrics takes time, and a
+        // container may have no ssh and forbid copies between processes.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let settings = [
+            ("OMPI_MCA_pml", "ob1"),
+            ("OMPI_MCA_btl", "^tcp,openib,ofi,uct,usnic"),
+            ("OMPI_MCA_osc", "sm"),
+            ("OMPI_MCA_plm", "isolated"),
+            ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
+            ("OMPI_MCA_mpi_yield_when_idle", if ranks > cores { "1" } else { "0" }),
+        ];
+        let version_4 = World::library().starts_with("Open MPI v4");
+        for (name, value) in settings {
+            if env::var_os(name).is_none() && (version_4 || name != "OMPI_MCA_plm") {
+                command.env(name, value);
+            }
+        }
+    }
+    command.args(["--bind-to", "none", "-n", &ranks.to_string()]).arg(program);
+    command
+}

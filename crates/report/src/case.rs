@@ -1,0 +1,266 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Number, Verdict};
+
+/// One computation on one backend: what was checked, and how long it took.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    /// The workload and the operation, such as `sparse/spmv/csr`.
+    pub id: String,
+    /// Who computed it.
+    pub backend: Backend,
+    /// Whether each rank computed all of it, or the ranks together.
+    pub stage: Stage,
+    /// The input and its size. Cases with the same id, input and seed compute the same thing.
+    pub input: String,
+    /// How it went.
+    pub status: Status,
+    /// Why it is unsupported, wrong or slow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The result, if it is one number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Number>,
+    /// A fingerprint of the whole result's bits, whatever the rank count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// Across what the result's bits are promised to stay the same.
+    pub same_bits: SameBits,
+    /// Each comparison with the reference, at its worst over all ranks.
+    pub checks: Vec<Check>,
+    /// Where each wrong result began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Failure>,
+    /// The time of the slowest rank in each repeat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<Seconds>,
+    /// Each rank's own median time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rank_seconds: Vec<f64>,
+    /// The median time of named parts of the case, on the rank where it is longest.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub phase_seconds: BTreeMap<String, f64>,
+    /// Things counted in the last repeat and summed over the ranks, such as the items of each worker.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, u64>,
+    /// How it was computed, where the backend had a choice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// The least bytes that one repeat moves.
+    pub bytes: u64,
+    /// The floating-point operations of one repeat.
+    pub flops: u64,
+    /// `bytes` over the median time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes_per_second: Option<f64>,
+    /// `flops` over the median time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flops_per_second: Option<f64>,
+    /// The rate that limits the case, over its ceiling in this run. Data in a cache can exceed 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceiling_share: Option<f64>,
+    /// The id of the `vendor` case that does the same job.
+    pub vendor_id: String,
+}
+
+/// Who computes a case.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Backend {
+    /// rankproof's own GPU kernels.
+    Cuda,
+    /// NVIDIA's libraries, called as applications call them.
+    Vendor,
+    /// rankproof's own CPU kernels.
+    Cpu,
+}
+
+impl Backend {
+    /// Every backend.
+    pub const ALL: [Self; 3] = [Self::Cuda, Self::Vendor, Self::Cpu];
+
+    /// Whether it computes on a GPU.
+    pub fn uses_gpu(self) -> bool {
+        self != Self::Cpu
+    }
+}
+
+/// How the ranks share a case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    /// Each rank computes the whole of it on its own device.
+    Alone,
+    /// The ranks compute one distributed case.
+    Together,
+}
+
+/// A case's verdict, or that it could not be computed in this way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Status {
+    /// It is right.
+    Pass,
+    /// It is right, but some rank is slower than its peers.
+    Slow,
+    /// It did not finish.
+    Error,
+    /// It is wrong.
+    Wrong,
+    /// The input does not fit the format, or the backend lacks it.
+    Unsupported,
+}
+
+impl Status {
+    /// What it means for the run. An unsupported case means nothing.
+    pub fn verdict(self) -> Option<Verdict> {
+        match self {
+            Self::Pass => Some(Verdict::Pass),
+            Self::Slow => Some(Verdict::Slow),
+            Self::Error => Some(Verdict::Error),
+            Self::Wrong => Some(Verdict::Wrong),
+            Self::Unsupported => None,
+        }
+    }
+}
+
+/// Across what a result keeps its bits, from the weakest promise to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SameBits {
+    /// Nothing: it only meets its bound.
+    Never,
+    /// The repeats of one run.
+    Repeats,
+    /// Any rank and thread count, for one backend, device model and library version.
+    RankCounts,
+    /// The `cpu` and `cuda` backends, on any machine and any rank count.
+    Everywhere,
+}
+
+/// One comparison with the reference.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// What was compared.
+    pub name: String,
+    /// The error of the element that is worst against its bound.
+    pub error: Number,
+    /// That element's bound. 0 means exact.
+    pub bound: Number,
+}
+
+/// The first thing that went wrong on the way to a wrong result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The rank at fault, the sender and the receiver of a damaged message, or none if unlocated.
+    pub ranks: Vec<usize>,
+    /// The check that failed.
+    pub check: String,
+    /// The timed repeat in which it failed, from 1. Absent for the untimed first run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<usize>,
+    /// How many elements are bad on the rank that found it.
+    pub count: usize,
+    /// The index of the first.
+    pub index: usize,
+    /// What it should be. Absent if only a digest is known to differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<Number>,
+    /// What it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actual: Option<Number>,
+    /// Which of the rank's workers computed it, if it has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}", self.check)?;
+        if let Some(repeat) = self.repeat {
+            write!(formatter, " in repeat {repeat}")?;
+        }
+        match (self.expected, self.actual) {
+            (Some(expected), Some(actual)) => write!(
+                formatter,
+                ": {} bad, first at index {}: expected {expected}, got {actual}",
+                self.count, self.index
+            )?,
+            _ => write!(formatter, ": the digest of the values from index {} differs", self.index)?,
+        }
+        self.worker.iter().try_for_each(|worker| write!(formatter, ", computed by {worker}"))
+    }
+}
+
+/// The times of a case's repeats.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seconds {
+    /// The median, by nearest rank.
+    pub median: f64,
+    /// The 90th percentile, by nearest rank.
+    pub p90: f64,
+    /// Every repeat, in order.
+    pub samples: Vec<f64>,
+}
+
+impl Seconds {
+    /// Summarises `samples`, of which there must be one or more.
+    pub fn of(samples: Vec<f64>) -> Self {
+        let mut sorted = samples.clone();
+        sorted.sort_by(f64::total_cmp);
+        let percentile = |percent: usize| sorted[(sorted.len() * percent).div_ceil(100) - 1];
+        Self { median: percentile(50), p90: percentile(90), samples }
+    }
+}
+
+impl Case {
+    /// The median time, if it was timed.
+    pub fn median_seconds(&self) -> Option<f64> {
+        self.seconds.as_ref().map(|seconds| seconds.median)
+    }
+
+    /// The check whose error is the largest share of its bound.
+    pub fn tightest_check(&self) -> Option<&Check> {
+        self.checks.iter().max_by(|left, right| left.share_of_bound().total_cmp(&right.share_of_bound()))
+    }
+}
+
+impl Check {
+    /// The error over the bound: above 1 fails.
+    pub fn share_of_bound(&self) -> f64 {
+        let share = if self.error.0 == 0.0 { 0.0 } else { self.error.0 / self.bound.0 };
+        if share.is_nan() { f64::INFINITY } else { share }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_go_by_nearest_rank() {
+        let seconds = Seconds::of((1..=100).rev().map(f64::from).collect());
+        assert_eq!((seconds.median, seconds.p90), (50.0, 90.0));
+        assert_eq!(Seconds::of(vec![2.0]).p90, 2.0);
+    }
+}

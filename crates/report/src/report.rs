@@ -1,0 +1,143 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Backend, Case, Verdict};
+
+/// The version of the JSON format that this build writes.
+pub const SCHEMA: u32 = 1;
+
+/// Everything that one run found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The version of the format.
+    pub schema: u32,
+    /// It stays `error` until the run has ended.
+    pub verdict: Verdict,
+    /// Why the run could not finish.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The user's `--label`.
+    pub label: String,
+    /// What all generated data follows from.
+    pub seed: u64,
+    /// A command that repeats the run.
+    pub command: String,
+    /// Where each rank ran.
+    pub ranks: Vec<Rank>,
+    /// The ranks and links at fault.
+    pub suspects: Vec<Suspect>,
+    /// The cases that have finished, in order.
+    pub cases: Vec<Case>,
+    /// The hardware's limits, measured in this run.
+    pub ceilings: Vec<Ceiling>,
+    /// The versions of rank 0's driver, CUDA libraries, MPI and build, and its CPU.
+    pub stack: BTreeMap<String, String>,
+}
+
+/// Where one rank ran.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rank {
+    /// Its number.
+    pub rank: usize,
+    /// The name of its host.
+    pub host: String,
+    /// The model of that host's CPU.
+    pub cpu: String,
+    /// Its CPU threads.
+    pub threads: usize,
+    /// The GPUs that it tested.
+    pub gpus: Vec<Gpu>,
+}
+
+/// One GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// As `nvidia-smi -L` prints it.
+    pub uuid: String,
+    /// The model.
+    pub name: String,
+    /// Domain, bus, device and function.
+    pub pci_address: String,
+}
+
+/// A rank, or a link between two, that is at fault.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Suspect {
+    /// One rank, or the two ends of a link.
+    pub ranks: Vec<usize>,
+    /// The first case that it failed, and how.
+    pub reason: String,
+    /// A command that repeats the failure.
+    pub replay: String,
+}
+
+/// What keeps a case from running faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limit {
+    /// The bytes read and written per second by a large copy.
+    Copy,
+    /// The flops per second of a large DGEMM.
+    Dgemm,
+}
+
+/// A limit as measured on all ranks at once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ceiling {
+    /// What was measured.
+    pub limit: Limit,
+    /// On the GPUs, or else on the CPUs.
+    pub gpu: bool,
+    /// Bytes or flops per second, summed over the ranks.
+    pub per_second: f64,
+}
+
+impl Report {
+    /// The report of a run that has not finished.
+    pub fn unfinished(label: String, seed: u64, command: String) -> Self {
+        Self {
+            schema: SCHEMA,
+            verdict: Verdict::Error,
+            error: Some("the run did not finish".into()),
+            label,
+            seed,
+            command,
+            ranks: Vec::new(),
+            suspects: Vec::new(),
+            cases: Vec::new(),
+            ceilings: Vec::new(),
+            stack: BTreeMap::new(),
+        }
+    }
+
+    /// Sets the verdict from the cases and from the `error` that ended the run, if one did.
+    /// A run that checked nothing is an error.
+    pub fn conclude(&mut self, error: Option<String>) {
+        let of_cases = self.cases.iter().filter_map(|case| case.status.verdict()).max();
+        self.error = error.or_else(|| of_cases.is_none().then(|| "nothing was checked: no case is supported".into()));
+        self.verdict = of_cases.max(self.error.as_ref().map(|_| Verdict::Error)).unwrap_or(Verdict::Error);
+    }
+
+    /// Accuses `ranks`, unless they stand accused already.
+    pub fn accuse(&mut self, ranks: Vec<usize>, reason: String) {
+        if !self.suspects.iter().any(|suspect| suspect.ranks == ranks) {
+            self.suspects.push(Suspect { ranks, reason, replay: self.command.clone() });
+        }
+    }
+
+    /// How many times as fast `case` is as the `vendor` case that does its job.
+    pub fn speedup(&self, case: &Case) -> Option<f64> {
+        let does_its_job = |vendor: &&Case| {
+            vendor.backend == Backend::Vendor
+                && (&vendor.id, &vendor.input, vendor.stage) == (&case.vendor_id, &case.input, case.stage)
+        };
+        let vendor = self.cases.iter().find(does_its_job).filter(|_| case.backend == Backend::Cuda)?;
+        Some(vendor.median_seconds()? / case.median_seconds()?)
+    }
+
+    /// The number of different GPUs that the ranks tested.
+    pub fn gpu_count(&self) -> usize {
+        self.ranks.iter().flat_map(|rank| &rank.gpus).map(|gpu| &gpu.uuid).collect::<BTreeSet<_>>().len()
+    }
+}

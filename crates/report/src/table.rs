@@ -1,0 +1,91 @@
+//! The report as text for a terminal or a log. Its length does not grow with the rank count.
+
+use std::io::{self, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use crate::text::{duration, error_against_bound, one_line, three_digits};
+use crate::{Case, Limit, Report, Stage, Status};
+
+const COLUMNS: [&str; 10] =
+    ["case", "backend", "status", "median", "p90", "GB/s", "GFlop/s", "of ceiling", "vs vendor", "error / bound"];
+const FIRST_NUMERIC_COLUMN: usize = 3;
+const MOST_SUSPECTS: usize = 16;
+
+/// Writes the cases, the suspects and, last, the verdict line.
+pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
+    if !report.label.is_empty() {
+        writeln!(to, "{}\n", one_line(&report.label))?;
+    }
+    // The cases of the alone stage repeat the others at a small size, so only their failures show.
+    let shown =
+        |case: &&Case| case.stage == Stage::Together || !matches!(case.status, Status::Pass | Status::Unsupported);
+    let cases: Vec<&Case> = report.cases.iter().filter(shown).collect();
+    for alike in cases.chunk_by(|left, right| (&left.input, left.stage) == (&right.input, right.stage)) {
+        write_cases(report, alike, to)?;
+    }
+    for ceiling in &report.ceilings {
+        let (name, unit) = match ceiling.limit {
+            Limit::Copy => ("copy", "GB/s"),
+            Limit::Dgemm => ("DGEMM", "GFlop/s"),
+        };
+        let processor = if ceiling.gpu { "GPU" } else { "CPU" };
+        writeln!(to, "ceiling: {processor} {name} {} {unit}", three_digits(ceiling.per_second / 1e9))?;
+    }
+    write_suspects(report, to)?;
+    writeln!(to, "{}", report.verdict_line())
+}
+
+fn write_cases(report: &Report, cases: &[&Case], to: &mut dyn Write) -> io::Result<()> {
+    let alone = if cases[0].stage == Stage::Alone { ", each rank alone" } else { "" };
+    writeln!(to, "{}{alone}", one_line(&cases[0].input))?;
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(COLUMNS);
+    for case in cases {
+        table.add_row(row(report, case));
+        for (phase, &seconds) in &case.phase_seconds {
+            table.add_row([format!("  {phase}"), String::new(), String::new(), duration(seconds)]);
+        }
+    }
+    table
+        .column_iter_mut()
+        .skip(FIRST_NUMERIC_COLUMN)
+        .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    writeln!(to, "{}", table.trim_fmt())?;
+    for case in cases {
+        let counts = case.counts.iter().map(|(name, count)| format!("{name}: {count}"));
+        let remarks: Vec<String> = case.reason.iter().chain(&case.note).cloned().chain(counts).collect();
+        if !remarks.is_empty() {
+            writeln!(to, " {} on {}: {}", case.id, case.backend, one_line(&remarks.join("; ")))?;
+        }
+    }
+    writeln!(to)
+}
+
+fn row(report: &Report, case: &Case) -> [String; COLUMNS.len()] {
+    let cell = |value: Option<f64>, show: fn(f64) -> String| value.map(show).unwrap_or_default();
+    let in_billions = |rate: f64| three_digits(rate / 1e9);
+    [
+        case.id.clone(),
+        case.backend.to_string(),
+        case.status.to_string(),
+        cell(case.median_seconds(), duration),
+        cell(case.seconds.as_ref().map(|seconds| seconds.p90), duration),
+        cell(case.bytes_per_second, in_billions),
+        cell(case.flops_per_second, in_billions),
+        cell(case.ceiling_share, |share| format!("{:.0}%", 100.0 * share)),
+        cell(report.speedup(case), |speedup| format!("{speedup:.2}×")),
+        error_against_bound(case),
+    ]
+}
+
+fn write_suspects(report: &Report, to: &mut dyn Write) -> io::Result<()> {
+    for suspect in report.suspects.iter().take(MOST_SUSPECTS) {
+        writeln!(to, "suspect: {}", one_line(&report.describe_ranks(&suspect.ranks)))?;
+        writeln!(to, "  {}\n  replay: {}", one_line(&suspect.reason), one_line(&suspect.replay))?;
+    }
+    if report.suspects.len() > MOST_SUSPECTS {
+        writeln!(to, "and {} more suspects, which --json lists", report.suspects.len() - MOST_SUSPECTS)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! Words and numbers as every format for people shows them.
+
+use crate::{Case, Report, Status, Verdict};
+
+/// Three significant digits, or all before the point.
+pub(crate) fn three_digits(value: f64) -> String {
+    let decimals = [99.95, 9.995, 0.9995].iter().take_while(|&&limit| value < limit).count();
+    format!("{value:.decimals$}")
+}
+
+pub(crate) fn duration(seconds: f64) -> String {
+    match seconds {
+        ..1e-3 => format!("{} µs", three_digits(seconds * 1e6)),
+        ..1.0 => format!("{} ms", three_digits(seconds * 1e3)),
+        _ => format!("{} s", three_digits(seconds)),
+    }
+}
+
+pub(crate) fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Control characters in a user's text would start new lines or drive the terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub(crate) fn error_against_bound(case: &Case) -> String {
+    match case.tightest_check() {
+        None => String::new(),
+        Some(check) if check.error.0 == 0.0 => "exact".into(),
+        Some(check) => format!("{:.1e} / {:.1e}", check.error.0, check.bound.0),
+    }
+}
+
+impl Report {
+    /// A rank with its host and GPUs, or a link with both ends.
+    pub fn describe_ranks(&self, ranks: &[usize]) -> String {
+        let describe = |&number: &usize| {
+            let Some(rank) = self.ranks.get(number) else { return format!("rank {number}") };
+            let gpus = rank.gpus.iter().map(|gpu| format!(", {} at {}", gpu.uuid, gpu.pci_address));
+            format!("rank {number} ({}{})", rank.host, gpus.collect::<String>())
+        };
+        match ranks {
+            [] => "unlocated".into(),
+            [rank] => describe(rank),
+            _ => format!("the link from {}", ranks.iter().map(describe).collect::<Vec<_>>().join(" to ")),
+        }
+    }
+
+    /// The verdict and its cause, in one line.
+    pub fn verdict_line(&self) -> String {
+        let with_status = |status| self.cases.iter().filter(|case| case.status == status).count();
+        let checked = counted(self.cases.len() - with_status(Status::Unsupported), "case");
+        let culprits = match &self.suspects[..] {
+            [] => "unlocated".into(),
+            [suspect] => self.describe_ranks(&suspect.ranks),
+            [first, others @ ..] => format!("{} and {} more", self.describe_ranks(&first.ranks), others.len()),
+        };
+        let ranks = counted(self.ranks.len(), "rank");
+        let cause = match (self.verdict, self.gpu_count()) {
+            (Verdict::Pass, 0) => format!("{checked} right on {ranks}; no GPU was tested"),
+            (Verdict::Pass, gpus) => format!("{checked} right on {ranks} and {}", counted(gpus, "GPU")),
+            (Verdict::Error, _) => self.error.clone().unwrap_or_default(),
+            (Verdict::Slow, _) => format!("{} of {checked}; suspect: {culprits}", with_status(Status::Slow)),
+            (Verdict::Wrong, _) => format!("{} of {checked}; suspect: {culprits}", with_status(Status::Wrong)),
+        };
+        one_line(&format!("{}: {cause}", self.verdict.to_string().to_uppercase()))
+    }
+}
