@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use anyhow::Result;
 use rankproof_numerics::{Array, Comparison, Digest, ExactSum, Host, Memory};
 use rankproof_ranks::{Exchange, Group};
@@ -42,8 +44,8 @@ pub(crate) struct Step {
     pub name: String,
     pub origin: Origin,
     pub digest: Digest,
-    /// A host copy, if the step was checked.
-    pub values: Vec<f64>,
+    /// A host copy.
+    pub values: Arc<Vec<f64>>,
     pub comparison: Comparison,
     pub failure: Option<Failure>,
 }
@@ -109,6 +111,11 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// The values of the last step, for the checks of the steps that were computed from them.
+    pub fn last_values(&self) -> Arc<Vec<f64>> {
+        self.steps.last().map(|step| step.values.clone()).unwrap_or_default()
+    }
+
     fn last_failure(&mut self) -> Option<&mut Failure> {
         self.steps.last_mut()?.failure.as_mut()
     }
@@ -127,22 +134,24 @@ impl<'a> Evidence<'a> {
             name: name.into(),
             origin,
             digest,
-            values: Vec::new(),
+            values: Arc::default(),
             comparison: Comparison::default(),
             failure: None,
         };
         let number = self.steps.len();
         let mut digests_agree = true;
         match self.standard {
-            Standard::Bits(checked) if digest == checked[number].digest => {}
+            Standard::Bits(checked) if digest == checked[number].digest => step.values = checked[number].values.clone(),
             Standard::Bits(checked) => {
-                step.comparison =
-                    Comparison::same_bits(&memory.download(values)?, |index| checked[number].values[index]);
+                step.values = memory.download(values)?.into();
+                step.comparison = Comparison::same_bits(&step.values, |index| checked[number].values[index]);
                 digests_agree = false;
             }
-            Standard::BitsOrReference(checked) if !self.group.any(digest != checked[number].digest) => {}
+            Standard::BitsOrReference(checked) if !self.group.any(digest != checked[number].digest) => {
+                step.values = checked[number].values.clone();
+            }
             Standard::Reference | Standard::BitsOrReference(_) => {
-                step.values = memory.download(values)?;
+                step.values = memory.download(values)?.into();
                 step.comparison = check(&step.values)?;
                 // Repeats are judged by the device's digest, so that must be of what was checked.
                 digests_agree = M::IS_HOST || Digest::of(&step.values, first_index) == digest;

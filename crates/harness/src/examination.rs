@@ -1,6 +1,7 @@
 //! One case on one rank: the exact run, the checked run, and the timed repeats.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -85,7 +86,7 @@ impl Examination<'_> {
         findings.digest = if combined && !self.group.is_root() { 0 } else { result.digest.0 };
         findings.value = (combined && result.values.len() == 1).then(|| Number(result.values[0]));
         findings.work = trial.work();
-        Ok(Examined { findings, samples, result: result.values })
+        Ok(Examined { findings, samples, result: Arc::unwrap_or_clone(result.values) })
     }
 
     fn repeat(&self, trial: &mut dyn Trial, checked: &[Step], findings: &mut Findings) -> Result<Vec<f64>> {

@@ -1,6 +1,7 @@
 use std::fmt::Display;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 use mpi::collective::SystemOperation;
@@ -111,6 +112,25 @@ impl Group {
     /// Waits for every rank.
     pub fn barrier(&self) {
         in_mpi(|| self.communicator().barrier());
+    }
+
+    /// A barrier that leaves the core to others, and gives up after `patience`. It says whether all
+    /// ranks came; if not, the group is of no further use.
+    pub fn idle_until_all_arrive(&self, patience: Duration) -> bool {
+        let start = Instant::now();
+        let mut arrival = self.communicator().immediate_barrier();
+        in_mpi(|| {
+            while let Err(pending) = arrival.test() {
+                if start.elapsed() > patience {
+                    // A collective request cannot be cancelled, and dropping it panics.
+                    std::mem::forget(pending);
+                    return false;
+                }
+                arrival = pending;
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            true
+        })
     }
 
     /// Replaces each of a few `values` by its reduction over the ranks. It allocates nothing.

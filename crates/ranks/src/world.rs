@@ -1,8 +1,7 @@
 use std::mem::ManuallyDrop;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mpi::environment::Universe;
-use mpi::traits::*;
 
 use crate::Group;
 use crate::deadline::in_mpi;
@@ -33,18 +32,7 @@ impl World {
 
     /// After an error: a group of all ranks, if all of them call this within `patience`.
     pub fn regroup(&self, patience: Duration) -> Option<&Group> {
-        let start = Instant::now();
-        let mut arrival = self.rescue.communicator().immediate_barrier();
-        while let Err(pending) = arrival.test() {
-            if start.elapsed() > patience {
-                // A collective request cannot be cancelled, and dropping it panics.
-                std::mem::forget(pending);
-                return None;
-            }
-            arrival = pending;
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        Some(&self.rescue)
+        self.rescue.idle_until_all_arrive(patience).then_some(&self.rescue)
     }
 
     /// Ends MPI. Collective.

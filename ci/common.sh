@@ -1,0 +1,50 @@
+# Sourced by the scripts beside it: installs what this machine lacks, and says so.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+# install_packages "DEBIAN PACKAGES" "DNF PACKAGES" "BREW PACKAGES"
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "Some packages are missing. Install them with one of these, then run this again:"
+    printf '    sudo dnf install %s\n    brew install %s\n' "$2" "$3" >&2
+    exit 3
+  fi
+  local packages as_root=(env DEBIAN_FRONTEND=noninteractive)
+  read -ra packages <<<"$1"
+  [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+  say "Installing ${packages[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
+}
+
+has_libclang() {
+  [ -n "${LIBCLANG_PATH:-}" ] || [ "$(uname)" = Darwin ] ||
+    compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || compgen -G '/usr/lib64/libclang.so*' >/dev/null
+}
+
+# A site's own MPI is used as it is.
+install_build_tools() {
+  command -v cargo >/dev/null || { say "Rust is missing: see https://rustup.rs"; exit 3; }
+  local debian=()
+  command -v cc >/dev/null || debian+=(build-essential)
+  command -v mpicc >/dev/null && command -v mpiexec >/dev/null || debian+=(libopenmpi-dev openmpi-bin)
+  has_libclang || debian+=(libclang-dev)
+  [ ${#debian[@]} = 0 ] ||
+    install_packages "${debian[*]}" "gcc openmpi-devel clang-devel && module load mpi" "open-mpi"
+}
+
+# use_nvrtc VERSION: puts NVIDIA's wheel of it on the library path.
+use_nvrtc() {
+  local folder="$PWD/target/nvrtc-$1" package=nvidia-cuda-nvrtc
+  [ "${1%%.*}" != 12 ] || package+=-cu12
+  if [ ! -d "$folder/nvidia" ]; then
+    python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip python3-pip python
+    say "Fetching NVRTC $1"
+    python3 -m pip install --quiet --no-deps --target "$folder" "$package==$1"
+  fi
+  LD_LIBRARY_PATH="$(echo "$folder"/nvidia/*/lib)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+  export LD_LIBRARY_PATH
+}

@@ -1,0 +1,60 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rankproof_report::{Report, Stage, Status};
+use rankproof_sparse::cases::{self, Input};
+use rankproof_sparse::{Format, Generator};
+
+use super::{Computation, Job};
+use crate::npy::NpyFile;
+use crate::options::{Options, one_of, without_repeats};
+
+#[derive(clap::Args)]
+pub struct Sparse {
+    /// A Matrix Market file, plain or .gz
+    #[arg(value_name = "A.mtx", conflicts_with = "generate")]
+    matrix: Option<PathBuf>,
+    /// Generate the matrix: stencil7:N or stencil27:N on an N³ grid, or powerlaw:N with N rows
+    #[arg(long, value_name = "KIND:N", default_value = "stencil7:64")]
+    generate: Generator,
+    /// The formats to multiply in [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = one_of::<Format>())]
+    format: Vec<Format>,
+    /// The vector to multiply [default: generated]
+    #[arg(long, value_name = "x.npy")]
+    x: Option<PathBuf>,
+    /// Write A·x of the first backend and format, if it passed
+    #[arg(long, value_name = "y.npy")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Job for Sparse {
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn prepare(&self) -> Result<Computation<'_>> {
+        let workload = cases::Sparse {
+            input: self.matrix.clone().map_or(Input::Generated(self.generate), Input::File),
+            formats: without_repeats(&self.format),
+            x: self.x.as_deref().map(NpyFile::open).transpose()?.map(|x| Box::new(x) as _),
+            vector_operations: true,
+        };
+        Ok(Box::new(move |suite| suite.run(&workload, Stage::Together)))
+    }
+
+    fn output(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+
+    fn finish(&self, report: &Report) -> Result<()> {
+        let mut products = report.cases.iter().filter(|case| case.id.starts_with("sparse/spmv/"));
+        ensure!(
+            products.any(|case| case.status != Status::Unsupported),
+            "none of the formats asked for is supported for this matrix; csr and coo always are"
+        );
+        Ok(())
+    }
+}

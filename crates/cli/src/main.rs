@@ -1,0 +1,5 @@
+//! The `rankproof` command.
+
+fn main() -> std::process::ExitCode {
+    rankproof::main()
+}

@@ -1,0 +1,160 @@
+//! The inputs that all formats and backends share, with their reference results.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use anyhow::{Result, bail};
+use rankproof_harness::{BadInput, InputArray, Operands, Site};
+use rankproof_numerics::bounds::exact_integer_bits;
+use rankproof_numerics::{Seeded, threads};
+use rankproof_ranks::{Group, Partition, deadline};
+
+use super::Input;
+use crate::reference::{self, Expected};
+use crate::{Csr, Error, Rows, market};
+
+pub(super) struct Problem {
+    pub name: String,
+    pub group: Group,
+    pub seed: u64,
+    pub row_blocks: Partition,
+    matrix: Option<Matrix>,
+    integers: OnceCell<Operand>,
+}
+
+struct Matrix {
+    reals: Operand,
+    owned_columns: Range<usize>,
+}
+
+/// This rank's rows and all of x, in one kind of number.
+pub(super) struct Operand {
+    pub rows: Csr,
+    x: Box<dyn Fn(usize) -> f64 + Sync>,
+    y: OnceCell<Vec<Expected>>,
+}
+
+impl Operand {
+    fn new(rows: Csr, x: impl Fn(usize) -> f64 + Sync + 'static) -> Self {
+        Self { rows, x: Box::new(x), y: OnceCell::new() }
+    }
+
+    pub fn x(&self, columns: Range<usize>) -> Vec<f64> {
+        threads::tabulate(columns, &self.x)
+    }
+
+    pub fn reference(&self) -> &[Expected] {
+        self.y.get_or_init(|| reference::multiply(&self.rows, &self.x))
+    }
+}
+
+impl Problem {
+    /// Collective.
+    pub fn load(site: &Site, input: &Input, x: Option<&dyn InputArray>) -> Result<Self> {
+        let Site { group, seed, .. } = site;
+        deadline::enter("making the sparse matrix");
+        let (name, rows) = match input {
+            Input::Vectors(length) => {
+                let row_blocks = Partition::even(*length, group.size());
+                let name = format!("{length} elements");
+                return Ok(Self {
+                    name,
+                    group: group.clone(),
+                    seed: *seed,
+                    row_blocks,
+                    matrix: None,
+                    integers: OnceCell::new(),
+                });
+            }
+            Input::Generated(generator) => (generator.to_string(), generator.generate(group, *seed)?),
+            Input::File(path) => {
+                let rows = market::read(group, path).map_err(|error| match error {
+                    Error::File { .. } => BadInput(error.to_string()).into(),
+                    _ => anyhow::Error::from(error),
+                })?;
+                if rows.partition.total() == 0 {
+                    bail!(BadInput(format!(
+                        "{}: the matrix has no rows, so there is nothing to check",
+                        path.display()
+                    )));
+                }
+                let (file, entries) =
+                    (path.file_name().unwrap_or_default().display(), group.total(rows.local.entry_count()));
+                (format!("{file} ({}×{}, {entries} entries)", rows.partition.total(), rows.local.column_count()), rows)
+            }
+        };
+        let owned_columns = rows.column_partition().range(group.rank());
+        let Rows { partition: row_blocks, local } = rows;
+        let (name, reals) = match x {
+            Some(x) => {
+                let values = read_x(x, local.column_count())?;
+                (format!("{name}, x from {}", x.name()), Operand::new(local, move |column| values[column]))
+            }
+            None => {
+                let data = Seeded::new(*seed, "sparse x");
+                (name, Operand::new(local, move |column| data.real(column)))
+            }
+        };
+        let matrix = Some(Matrix { reals, owned_columns });
+        Ok(Self { name, group: group.clone(), seed: *seed, row_blocks, matrix, integers: OnceCell::new() })
+    }
+
+    pub fn has_matrix(&self) -> bool {
+        self.matrix.is_some()
+    }
+
+    pub fn own_rows(&self) -> Range<usize> {
+        self.row_blocks.range(self.group.rank())
+    }
+
+    pub fn owned_columns(&self) -> Range<usize> {
+        self.matrix().owned_columns.clone()
+    }
+
+    /// Collective.
+    pub fn operand(&self, operands: Operands) -> Result<&Operand> {
+        let reals = &self.matrix().reals;
+        match (operands, self.integers.get()) {
+            (Operands::Reals, _) => Ok(reals),
+            (Operands::Integers, Some(integers)) => Ok(integers),
+            (Operands::Integers, None) => {
+                let integers = self.with_integers(&reals.rows)?;
+                Ok(self.integers.get_or_init(|| integers))
+            }
+        }
+    }
+
+    fn matrix(&self) -> &Matrix {
+        self.matrix.as_ref().expect("products run only where there is a matrix")
+    }
+
+    /// The same pattern, with values so short that every format's sums are exact.
+    fn with_integers(&self, rows: &Csr) -> Result<Operand> {
+        let width = exact_integer_bits(self.group.largest(rows.longest_row()));
+        let (values, x) = (Seeded::new(self.seed, "sparse values"), Seeded::new(self.seed, "sparse x"));
+        let first_row = self.own_rows().start;
+        let integers = Csr::from_rows(
+            rows.row_count(),
+            rows.column_count(),
+            |row| rows.entries(row).len(),
+            |row, columns, slots| {
+                columns.copy_from_slice(rows.row(row).0);
+                let values = values.child(first_row + row);
+                slots.iter_mut().enumerate().for_each(|(entry, slot)| *slot = values.integer(entry, width));
+            },
+        )?;
+        Ok(Operand::new(integers, move |column| x.integer(column, width)))
+    }
+}
+
+/// A column or a row of a matrix counts as a vector too.
+fn read_x(x: &dyn InputArray, column_count: usize) -> Result<Vec<f64>> {
+    let is_vector = x.shape().iter().filter(|&&length| length != 1).count() <= 1;
+    if !is_vector || x.shape().iter().product::<usize>() != column_count {
+        let (name, shape) = (x.name(), x.shape());
+        bail!(BadInput(format!(
+            "{name}: the shape is {shape:?}, but the matrix needs a vector of {column_count} elements"
+        )));
+    }
+    Ok(x.read_all())
+}

@@ -1,0 +1,242 @@
+use std::borrow::Cow;
+use std::ops::{Add, Range};
+
+use rankproof_numerics::threads::{self, LIGHT_WORK, vectorized};
+use rankproof_numerics::{Accumulator, BackendError, ExactSum, Host};
+
+use crate::layout::{Coo, Dia, Ell, Layout, NO_COLUMN, is_padding};
+use crate::slices::{Slice, Slices};
+use crate::{Csr, Error, Indices, Kernels, Storage, Terms, Update, tree};
+
+/// Rows of a padded format that are summed together, so that their sums stay in the cache.
+const ROWS_PER_PASS: usize = 512;
+
+/// Kernels on the caller's rayon pool.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cpu;
+
+/// One rank's rows on the CPU.
+#[derive(Clone, Debug)]
+pub struct Block {
+    layout: Layout<'static>,
+    shape: (usize, usize),
+    /// The fewest rows that are worth a thread: a whole number of slices.
+    grain: usize,
+}
+
+impl Kernels for Cpu {
+    type Memory = Host;
+    type Block = Block;
+
+    fn memory(&self) -> &Host {
+        &Host
+    }
+
+    fn convert(&self, rows: Cow<Csr>, storage: Storage) -> Result<(Block, usize), Error> {
+        let shape = (rows.row_count(), rows.column_count());
+        let grain =
+            (LIGHT_WORK * shape.0 / (rows.entry_count() + shape.0).max(1)).max(1).next_multiple_of(Slices::ROWS);
+        let layout = Layout::new(rows, storage)?.into_owned();
+        let bytes = layout.bytes();
+        Ok((Block { layout, shape, grain }, bytes))
+    }
+
+    fn multiply(&self, a: &mut Block, x: &[f64], y: &mut [f64]) -> Result<(), BackendError> {
+        assert_eq!((y.len(), x.len()), a.shape, "the vectors do not fit the matrix");
+        let row_count = y.len();
+        threads::for_pieces(y, a.grain, |first, y| match &a.layout {
+            Layout::Csr(rows) => csr(rows, first, x, y),
+            Layout::Mcsr { diagonal, rest } => mcsr(diagonal, rest, first, x, y),
+            Layout::Ell(slots) => ell(slots, row_count, first, x, y),
+            Layout::Coo(entries) => {
+                y.fill(0.0);
+                add_coo(entries, first, x, y);
+            }
+            Layout::Hyb(slots, entries) => {
+                ell(slots, row_count, first, x, y);
+                add_coo(entries, first, x, y);
+            }
+            Layout::Dia(diagonals) => dia(diagonals, row_count, first, x, y),
+            Layout::Auto { slices, rest } => auto(slices, rest, first, x, y),
+        });
+        Ok(())
+    }
+
+    fn gather(&self, indices: &Indices<Host>, from: &[f64], to: &mut [f64]) -> Result<(), BackendError> {
+        let places = indices.checked(from, to);
+        threads::for_pieces(to, LIGHT_WORK, |first, to| {
+            to.iter_mut().zip(&places[first..]).for_each(|(value, &place)| *value = from[place as usize]);
+        });
+        Ok(())
+    }
+
+    fn scatter(&self, indices: &Indices<Host>, from: &[f64], to: &mut [f64]) -> Result<(), BackendError> {
+        indices.checked(to, from).iter().zip(from).for_each(|(&place, &value)| to[place as usize] = value);
+        Ok(())
+    }
+
+    fn sum(&self, v: &[f64], terms: Terms<[f64]>) -> Result<ExactSum, BackendError> {
+        Ok(match terms {
+            Terms::Values => sum_terms(v, v, |v, _| v),
+            Terms::Products(w) => sum_terms(v, w, |v, w| v * w),
+            Terms::Squares(scale) => sum_terms(v, v, |v, _| (scale * v) * (scale * v)),
+        })
+    }
+
+    fn update(&self, update: Update, alpha: f64, v: &mut [f64], w: &[f64]) -> Result<(), BackendError> {
+        match update {
+            Update::ScaleAdd => update_each(v, w, |v, w| alpha.mul_add(v, w)),
+            Update::AddScale => update_each(v, w, |v, w| alpha.mul_add(w, v)),
+        }
+        Ok(())
+    }
+}
+
+/// Each of these kernels computes the rows from `first` on that `y` has room for.
+fn csr(rows: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
+    assert!(x.len() >= rows.column_count(), "x is too short");
+    for (sum, ends) in y.iter_mut().zip(rows.offsets()[first..].windows(2)) {
+        // SAFETY: a `Csr`'s offsets lie within its entries, and its columns within `x`, by the assertion.
+        *sum = unsafe {
+            let (columns, values) = (rows.columns().as_ptr().add(ends[0]), rows.values().as_ptr().add(ends[0]));
+            tree::row_sum(ends[1] - ends[0], move |entry| {
+                *values.add(entry) * x.get_unchecked(*columns.add(entry) as usize)
+            })
+        };
+    }
+}
+
+fn mcsr(diagonal: &[f64], rest: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
+    for (y, first) in passes(y, first) {
+        csr(rest, first, x, y);
+        for (sum, row) in y.iter_mut().zip(first..).filter(|&(_, row)| !is_padding(diagonal[row])) {
+            *sum += diagonal[row] * x[row];
+        }
+    }
+}
+
+fn passes(y: &mut [f64], first: usize) -> impl Iterator<Item = (&mut [f64], usize)> {
+    y.chunks_mut(ROWS_PER_PASS).zip((first..).step_by(ROWS_PER_PASS))
+}
+
+fn ell(slots: &Ell, row_count: usize, first: usize, x: &[f64], y: &mut [f64]) {
+    for (y, first) in passes(y, first) {
+        y.fill(0.0);
+        for start in (0..slots.width).map(|slot| slot * row_count + first) {
+            for ((sum, &column), value) in y.iter_mut().zip(&slots.columns[start..]).zip(&slots.values[start..]) {
+                if column != NO_COLUMN {
+                    *sum += value * x[column as usize];
+                }
+            }
+        }
+    }
+}
+
+fn add_coo(coo: &Coo, first: usize, x: &[f64], y: &mut [f64]) {
+    let entries = coo.entries.offsets()[first]..coo.entries.offsets()[first + y.len()];
+    let mut products = coo.entries.columns()[entries.clone()].iter().zip(&coo.entries.values()[entries.clone()]);
+    for run in coo.rows[entries].chunk_by(|left, right| left == right) {
+        let in_row = products.by_ref().take(run.len());
+        y[run[0] as usize - first] += in_row.fold(0.0, |sum, (&column, value)| sum + value * x[column as usize]);
+    }
+}
+
+/// Of `count` rows from `first` on, those whose column on the diagonal `offset` exists, and their x.
+#[inline(always)]
+fn along_diagonal(first: usize, count: usize, offset: i32, x: &[f64]) -> (Range<usize>, &[f64]) {
+    let first_column = first as i64 + i64::from(offset);
+    let columns = first_column.clamp(0, x.len() as i64)..(first_column + count as i64).clamp(0, x.len() as i64);
+    let start = (columns.start - first_column).clamp(0, count as i64) as usize;
+    let x = &x[columns.start as usize..columns.end as usize];
+    (start..start + x.len(), x)
+}
+
+fn dia(diagonals: &Dia, row_count: usize, first: usize, x: &[f64], y: &mut [f64]) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for (y, first) in passes(y, first) {
+                y.fill(0.0);
+                for (slot, &offset) in diagonals.offsets.iter().enumerate() {
+                    let (rows, x) = along_diagonal(first, y.len(), offset, x);
+                    let values = &diagonals.values[slot * row_count + first..][rows.clone()];
+                    for ((sum, &value), x) in y[rows].iter_mut().zip(values).zip(x) {
+                        *sum += if is_padding(value) { 0.0 } else { value * x };
+                    }
+                }
+            }
+        },
+    );
+}
+
+fn auto(slices: &Slices, rest: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for (y, number) in y.chunks_mut(Slices::ROWS).zip(first / Slices::ROWS..) {
+                match slices.places[number] {
+                    Some(place) => y.copy_from_slice(&slice_sums(slices, slices.slices[place as usize], x)[..y.len()]),
+                    None => csr(rest, number * Slices::ROWS, x, y),
+                }
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn slice_sums(slices: &Slices, slice: Slice, x: &[f64]) -> [f64; Slices::ROWS] {
+    let diagonals = &slices.diagonals[slice.first_diagonal as usize..][..slice.width as usize];
+    let slots = &slices.values.as_chunks::<{ Slices::ROWS }>().0[slice.first_slot as usize..];
+    let mut sums = [0.0; Slices::ROWS];
+    for (diagonal, values) in diagonals.iter().zip(slots) {
+        let (rows, x) = along_diagonal(slice.first_row as usize, Slices::ROWS, diagonal.offset, x);
+        let mut at_edge;
+        let factors: &[f64; Slices::ROWS] = match x.try_into() {
+            Ok(whole) => whole,
+            Err(_) => {
+                at_edge = [0.0; Slices::ROWS];
+                at_edge[rows].copy_from_slice(x);
+                &at_edge
+            }
+        };
+        for lane in 0..Slices::ROWS {
+            let occupied = u64::from(diagonal.occupied_rows) & 1 << lane != 0;
+            sums[lane] += if occupied { values[lane] * factors[lane] } else { 0.0 };
+        }
+    }
+    sums
+}
+
+fn sum_terms(v: &[f64], w: &[f64], term: impl Fn(f64, f64) -> f64 + Sync) -> ExactSum {
+    assert_eq!(v.len(), w.len(), "the vectors differ in length");
+    let of_piece = |piece: Range<usize>| {
+        vectorized(
+            #[inline(always)]
+            || {
+                let (mut accumulator, mut batch) = (Accumulator::default(), [0.0; Accumulator::BATCH]);
+                for (v, w) in v[piece.clone()].chunks(Accumulator::BATCH).zip(w[piece].chunks(Accumulator::BATCH)) {
+                    for ((slot, &v), &w) in batch.iter_mut().zip(v).zip(w) {
+                        *slot = term(v, w);
+                    }
+                    accumulator.add(&mut batch);
+                }
+                accumulator.finish()
+            },
+        )
+    };
+    threads::fold(v.len(), LIGHT_WORK, of_piece, ExactSum::add)
+}
+
+fn update_each(v: &mut [f64], w: &[f64], updated: impl Fn(f64, f64) -> f64 + Sync) {
+    assert_eq!(v.len(), w.len(), "the vectors differ in length");
+    threads::for_pieces(v, LIGHT_WORK, |first, v| {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (v, &w) in v.iter_mut().zip(&w[first..]) {
+                    *v = updated(*v, w);
+                }
+            },
+        );
+    });
+}

@@ -1,0 +1,86 @@
+//! Cuts rows into the tiles of `rows.cu`: the work of one warp each.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Csr;
+use crate::tree::CHUNK;
+
+const TILE_ROWS: usize = 128;
+const WARP: usize = 32;
+
+/// Whole rows, or with no `rows` a chunk of the long row whose number is `first_row`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub(super) struct Tile {
+    first_entry: u64,
+    first_row: u32,
+    rows: u16,
+    entries: u16,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub(super) struct LongRow {
+    row: u32,
+    first_tile: u32,
+    tiles: u32,
+    /// The kernel counts here, and leaves it at zero.
+    finished_tiles: u32,
+}
+
+pub(super) struct Tiling {
+    /// The chunks come first: their rows take longest, and they index the chunk sums.
+    pub tiles: Vec<Tile>,
+    pub chunk_count: usize,
+    pub long_rows: Vec<LongRow>,
+}
+
+impl Tiling {
+    /// Tiles that cover exactly the rows that are `wanted`.
+    pub fn new(rows: &Csr, wanted: impl Fn(usize) -> bool) -> Self {
+        let (mut chunks, mut whole, mut long_rows) = (Vec::new(), Vec::new(), Vec::new());
+        let offsets = rows.offsets();
+        let tile = |first_row: usize, rows: usize, entries: std::ops::Range<usize>| Tile {
+            first_entry: entries.start as u64,
+            first_row: first_row as u32,
+            rows: rows as u16,
+            entries: entries.len() as u16,
+        };
+        let mut first = 0;
+        while first < rows.row_count() {
+            let candidates = (first..rows.row_count()).take(TILE_ROWS);
+            let fitting =
+                candidates.take_while(|&row| wanted(row) && offsets[row + 1] - offsets[first] <= CHUNK).count();
+            // A few rows past a whole warp's would cost it another round.
+            let count = if fitting > WARP { fitting / WARP * WARP } else { fitting };
+            if count > 0 {
+                whole.push(tile(first, count, offsets[first]..offsets[first + count]));
+            } else if wanted(first) {
+                let (entries, first_tile) = (rows.entries(first), chunks.len());
+                let starts = entries.clone().step_by(CHUNK);
+                chunks.extend(starts.map(|start| tile(long_rows.len(), 0, start..entries.end.min(start + CHUNK))));
+                let tiles = (chunks.len() - first_tile) as u32;
+                long_rows.push(LongRow { row: first as u32, first_tile: first_tile as u32, tiles, finished_tiles: 0 });
+            }
+            first += count.max(1);
+        }
+        let chunk_count = chunks.len();
+        chunks.append(&mut whole);
+        Self { tiles: chunks, chunk_count, long_rows }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_rows_become_chunks_and_unwanted_rows_are_left_out() {
+        let lengths = [200, 56, 1, 300, 7, 0];
+        let rows = Csr::from_rows(6, 300, |row| lengths[row], |_, _, _| {}).unwrap();
+        let tiling = Tiling::new(&rows, |row| row != 4);
+        let tiles: Vec<_> = tiling.tiles.iter().map(|tile| (tile.first_row, tile.rows, tile.entries)).collect();
+        assert_eq!(tiles, [(0, 0, 256), (0, 0, 44), (0, 2, 256), (2, 1, 1), (5, 1, 0)]);
+        assert_eq!(tiling.long_rows, [LongRow { row: 3, first_tile: 0, tiles: 2, finished_tiles: 0 }]);
+    }
+}

@@ -1,0 +1,132 @@
+//! Reads Matrix Market files, with every rank and thread parsing a share.
+//!
+//! Coordinate and array files; real, integer and pattern; general, symmetric and skew-symmetric;
+//! gzipped if the name ends in `.gz`. Duplicates add up in the file's order, explicit zeros stay, and
+//! an entry in either triangle of a symmetric file is mirrored.
+//!
+//! Only rank 0 opens the file, and deals its text out in chunks. A rank holds the entries that it has
+//! parsed and then those of its rows: 16 bytes each, beside the 12 of the result.
+
+mod assemble;
+mod chunks;
+mod entries;
+mod header;
+mod scanner;
+
+use std::path::Path;
+
+use rankproof_ranks::{Group, deadline};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Rows};
+use chunks::Chunks;
+use entries::{Entry, Parsed};
+use header::Header;
+
+/// What is wrong with a file, and on which line.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Flaw {
+    line: Option<usize>,
+    cause: String,
+}
+
+/// A place in the file, or the length of a piece of it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Position {
+    lines: usize,
+    entries: usize,
+}
+
+impl Position {
+    fn advance(&mut self, by: Self) {
+        self.lines += by.lines;
+        self.entries += by.entries;
+    }
+}
+
+/// This rank's rows of the matrix in the file. Collective: a bad file gives every rank the same error.
+pub fn read(group: &Group, path: &Path) -> Result<Rows, Error> {
+    let (header, rounds) = parse(group, path).map_err(|Flaw { line, cause }| Error::File {
+        file: path.display().to_string(),
+        line,
+        cause,
+    })?;
+    assemble::assemble(group, &header, rounds)
+}
+
+/// The entries that this rank parsed in each round. Rounds, and ranks within one, follow the file.
+fn parse(group: &Group, path: &Path) -> Result<(Header, Vec<Vec<Vec<Entry>>>), Flaw> {
+    let threads = group.largest(rayon::current_num_threads());
+    let mut source = None;
+    let opened = group.is_root().then(|| {
+        let chunks = source.insert(Chunks::open(path, threads)?);
+        Header::read(chunks)
+    });
+    let header: Header = group.broadcast::<Result<_, Flaw>>(0, opened)?;
+
+    let mut position = Position { lines: header.size_line, entries: 0 };
+    let (mut rounds, mut text) = (Vec::new(), Vec::new());
+    loop {
+        let more = deal_chunks(group, source.as_mut(), &mut text)?;
+        rounds.push(parse_round(group, &header, &text, &mut position)?);
+        deadline::progress();
+        if !more {
+            break;
+        }
+    }
+    if position.entries < header.entries {
+        let cause =
+            format!("{} entries are declared here, but the file ends after {}", header.entries, position.entries);
+        return Err(Flaw { line: Some(header.size_line), cause });
+    }
+    Ok((header, rounds))
+}
+
+/// Gives each rank the next chunk, in rank order, and says whether the file goes on.
+fn deal_chunks(group: &Group, source: Option<&mut Chunks>, text: &mut Vec<u8>) -> Result<bool, Flaw> {
+    let Some(chunks) = source else {
+        *text = group.receive(0);
+        return group.broadcast(0, None);
+    };
+    let mut more = chunks.next_into(text);
+    let mut for_other = Vec::new();
+    for rank in 1..group.size() {
+        for_other.clear();
+        more = more.and_then(|_| chunks.next_into(&mut for_other));
+        group.send(rank, &for_other);
+    }
+    group.broadcast(0, Some(more))
+}
+
+/// Parses every rank's chunk, and moves `position` past all of them or finds the first flaw.
+fn parse_round(group: &Group, header: &Header, text: &[u8], position: &mut Position) -> Result<Vec<Vec<Entry>>, Flaw> {
+    let pieces = chunks::split(text, rayon::current_num_threads());
+    let parsed: Vec<Parsed> = pieces.par_iter().map(|piece| entries::parse(header, piece, usize::MAX)).collect();
+    let mut own_length = Position::default();
+    parsed.iter().for_each(|piece| own_length.advance(piece.length));
+
+    let mut start = *position;
+    for (rank, length) in group.all_gather(&own_length).into_iter().enumerate() {
+        if rank < group.rank() {
+            start.advance(length);
+        }
+        position.advance(length);
+    }
+    let (mut flaw, mut placed) = (None, Vec::new());
+    for (piece, Parsed { entries, length, flaw: cause }) in pieces.iter().zip(parsed) {
+        let room = header.entries.saturating_sub(start.entries);
+        if length.entries > room || cause.is_some() {
+            // A second pass stops at the first surplus entry, if that comes before the other flaw.
+            let again = entries::parse(header, piece, room);
+            flaw = again.flaw.map(|cause| Flaw { line: Some(start.lines + again.length.lines + 1), cause });
+            break;
+        }
+        placed.push((entries, start.entries));
+        start.advance(length);
+    }
+    if group.any(flaw.is_some()) {
+        return Err(group.all_gather(&flaw).into_iter().flatten().next().expect("some rank has a flaw"));
+    }
+    Ok(placed.into_par_iter().map(|(entries, first)| entries::complete(header, entries, first)).collect())
+}

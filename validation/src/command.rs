@@ -1,0 +1,106 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use npyz::WriterBuilder;
+use rankproof_ranks::launch;
+use rankproof_report::Report;
+use tempfile::TempDir;
+
+const BINARY: &str = "rankproof-under-test";
+
+/// The command, with a scratch folder to run in.
+pub struct Rankproof {
+    folder: TempDir,
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Finished {
+    /// Its exit status.
+    pub status: i32,
+    /// What it printed.
+    pub stdout: String,
+    /// Its progress and errors.
+    pub stderr: String,
+}
+
+impl From<Output> for Finished {
+    fn from(output: Output) -> Self {
+        let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
+        Self { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Finished {
+    /// Panics, showing all output, unless the status is this.
+    #[track_caller]
+    pub fn expect_status(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+}
+
+impl Rankproof {
+    /// In an empty folder.
+    pub fn in_scratch() -> Self {
+        Self { folder: tempfile::tempdir().unwrap() }
+    }
+
+    /// Cargo puts the program beside the tests' folder, and so does `ci/gpu`.
+    pub fn binary() -> PathBuf {
+        std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(BINARY)
+    }
+
+    /// A file in the scratch folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Makes a file there.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// The JSON report in that file.
+    pub fn report(&self, name: &str) -> Report {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    /// The command with these arguments, written as for a shell.
+    pub fn command(&self, arguments: &str) -> Command {
+        self.with_arguments(Command::new(Self::binary()), arguments)
+    }
+
+    /// Runs it by itself.
+    pub fn run(&self, arguments: &str) -> Finished {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    /// Runs it under the MPI launcher.
+    pub fn launch(&self, ranks: usize, arguments: &str) -> Finished {
+        self.with_arguments(launch::command(ranks, Self::binary()), arguments).output().unwrap().into()
+    }
+
+    fn with_arguments(&self, mut command: Command, arguments: &str) -> Command {
+        command
+            .args(shell_words::split(arguments).unwrap())
+            .current_dir(self.folder.path())
+            .env_remove("RANKPROOF_BACKEND");
+        command
+    }
+}
+
+/// Saves doubles in C order.
+pub fn write_npy(path: &Path, shape: &[u64], values: &[f64]) {
+    let file = fs::File::create(path).unwrap();
+    let mut writer = npyz::WriteOptions::<f64>::new().default_dtype().shape(shape).writer(file).begin_nd().unwrap();
+    writer.extend(values.iter().copied()).unwrap();
+    writer.finish().unwrap();
+}
+
+/// The shape and the doubles of a file.
+pub fn read_npy(path: &Path) -> (Vec<u64>, Vec<f64>) {
+    let file = npyz::NpyFile::new(fs::File::open(path).unwrap()).unwrap();
+    (file.shape().to_vec(), file.into_vec().unwrap())
+}

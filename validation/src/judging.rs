@@ -1,0 +1,53 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rankproof_harness::{FaultKind, Injection, Output, SameBits, Settings, Site, Suite, Workload, machine};
+use rankproof_report::{Case, Report, Stage, Status, Verdict};
+
+use crate::Job;
+
+/// Runs `workload` as the command does. Only rank 0's report has the cases. Collective.
+pub fn judge(site: &Site, workload: &dyn Workload, injection: Option<Injection>) -> (Report, Option<Output>) {
+    let mut report = Report::unfinished(String::new(), site.seed, String::new());
+    report.ranks = machine::describe_ranks(site).unwrap();
+    let settings = Settings { repeats: Some(2), time_limit: Duration::ZERO, injection, ceilings: false };
+    let output = Suite::new(site, settings, &mut report, &mut |_| Ok(())).run(workload, Stage::Together).unwrap();
+    report.conclude(None);
+    (report, output)
+}
+
+fn checked_cases(report: &Report) -> impl Iterator<Item = &Case> {
+    report.cases.iter().filter(|case| case.status != Status::Unsupported)
+}
+
+/// `workload` passes on each of these rank counts, and every result keeps the bits that it promises.
+pub fn assert_right_with_promised_bits(job: &Job, counts: &[usize], workload: &dyn Workload) {
+    let reports = job.on_counts(counts, |site| judge(site, workload, None).0);
+    let mut digests = BTreeMap::new();
+    for report in reports.iter().filter(|_| job.world.group.is_root()) {
+        let reasons: Vec<_> =
+            checked_cases(report).filter_map(|case| Some((&case.id, case.backend, case.reason.as_ref()?))).collect();
+        assert_eq!(report.verdict, Verdict::Pass, "on {} ranks: {reasons:#?}", report.ranks.len());
+        for case in checked_cases(report).filter(|case| case.same_bits >= SameBits::RankCounts) {
+            let backend = (case.same_bits == SameBits::RankCounts).then_some(case.backend);
+            let first = digests.entry((&case.id, &case.input, backend)).or_insert(&case.digest);
+            assert_eq!(*first, &case.digest, "{} on {} and {} ranks", case.id, case.backend, report.ranks.len());
+        }
+    }
+}
+
+/// On three ranks, a fault on any of them makes every case of `workload` wrong, and only that rank a
+/// suspect. Every rank must have a share of each case.
+pub fn assert_faults_are_located(job: &Job, workload: &dyn Workload) {
+    let faults = [(FaultKind::Bitflip, 0), (FaultKind::Bitflip, 2), (FaultKind::Nan, 1)];
+    for (kind, rank) in faults {
+        let runs = job.on_counts(&[3], |site| judge(site, workload, Some(Injection { kind, rank })));
+        for (report, output) in runs.iter().filter(|_| job.world.group.is_root()) {
+            assert_eq!((report.verdict, output), (Verdict::Wrong, &None), "{kind}@{rank}");
+            for case in checked_cases(report) {
+                let accused: Vec<_> = case.failures.iter().map(|failure| &failure.ranks).collect();
+                assert_eq!(accused, [&[rank]], "{kind}@{rank} in {} on {}: {:?}", case.id, case.backend, case.reason);
+            }
+        }
+    }
+}

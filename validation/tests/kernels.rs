@@ -1,0 +1,26 @@
+//! Every kernel compiles for every generation of GPU, which needs NVRTC but no GPU.
+
+use rankproof_gpu::Source;
+
+const ARCHITECTURES: [u32; 4] = [75, 80, 90, 100];
+
+fn assert_compile(sources: &[Source]) {
+    for source in sources {
+        for architecture in ARCHITECTURES {
+            let cubin = source.compile(architecture).unwrap_or_else(|error| panic!("sm_{architecture}: {error}"));
+            assert!(cubin.starts_with(b"\x7fELF"));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn nvrtc_compiles_the_shared_kernels() {
+    assert_compile(&[rankproof_gpu::SOURCE]);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn nvrtc_compiles_sparse() {
+    assert_compile(&rankproof_sparse::SOURCES);
+}

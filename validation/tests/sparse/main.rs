@@ -1,0 +1,21 @@
+//! The sparse workload, as a library and as a command.
+
+mod collection;
+mod command;
+mod market;
+mod products;
+mod suite;
+mod vectors;
+
+use rankproof_numerics::Memory;
+use rankproof_ranks::Group;
+use rankproof_sparse::{Csr, Error, Format, Kernels, Matrix};
+
+/// All of y on every rank, from this rank's rows and its block of x.
+fn multiply<K: Kernels>(group: &Group, kernels: &K, rows: &Csr, x: &[f64], format: Format) -> Result<Vec<f64>, Error> {
+    let memory = kernels.memory();
+    let mut matrix = Matrix::new(group, kernels, rows, x.len(), format)?;
+    let (x, mut y) = (memory.upload(x)?, memory.upload(&vec![f64::NAN; rows.row_count()])?);
+    matrix.multiply(&x, &mut y)?;
+    Ok(group.all_gather(&memory.download(&y)?).concat())
+}
