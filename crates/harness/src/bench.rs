@@ -98,10 +98,13 @@ impl Judge for Bench {
         let mut benchmarks = criterion.benchmark_group(&case.id);
         benchmarks.sampling_mode(SamplingMode::Flat);
         benchmarks.bench_function(format!("{}/{}", case.input, case.backend), |bencher| {
-            bencher.iter_custom(|iterations| {
+            let mut time = |iterations| {
                 group.broadcast(0, Some(Some(iterations)));
                 lazy.time(group, iterations).unwrap_or_else(|error| panic!("{}: {error:#}", case.id))
-            });
+            };
+            // Inside `iter_custom`, the set-up would count towards criterion's estimate of an iteration.
+            time(0);
+            bencher.iter_custom(time);
         });
         group.broadcast(0, Some(None::<u64>));
         Ok(None)

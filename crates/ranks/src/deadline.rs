@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 static STEPS: AtomicU64 = AtomicU64::new(0);
+static PERCENT_DONE: AtomicU64 = AtomicU64::new(0);
 static IN_MPI: AtomicBool = AtomicBool::new(false);
 static STAGE: Mutex<String> = Mutex::new(String::new());
 
@@ -32,10 +33,21 @@ pub fn progress() {
     STEPS.fetch_add(1, Relaxed);
 }
 
+/// Restarts the deadline, and tells how far a long computation has come.
+pub fn progress_to(done: usize, total: usize) {
+    PERCENT_DONE.store((100 * done / total.max(1)) as u64, Relaxed);
+    progress();
+}
+
+/// What [`progress_to`] last told in this stage, or 0.
+pub fn percent_done() -> u64 {
+    PERCENT_DONE.load(Relaxed)
+}
+
 /// Restarts the deadline, and names what the rank does from now on.
 pub fn enter(stage: impl Into<String>) {
     *STAGE.lock().expect("no panic holds this lock") = stage.into();
-    progress();
+    progress_to(0, 1);
 }
 
 /// What the rank last [`enter`]ed.
