@@ -6,7 +6,9 @@
 mod command;
 mod job;
 mod judging;
+mod kernels;
 
 pub use command::{Finished, Rankproof, read_npy, write_npy};
 pub use job::{Job, RANK_COUNTS, on_ranks};
 pub use judging::{assert_faults_are_located, assert_right_with_promised_bits, judge};
+pub use kernels::assert_compile;

@@ -19,3 +19,10 @@ fn multiply<K: Kernels>(group: &Group, kernels: &K, rows: &Csr, x: &[f64], forma
     matrix.multiply(&x, &mut y)?;
     Ok(group.all_gather(&memory.download(&y)?).concat())
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn nvrtc_compiles_every_kernel() {
+    rankproof_validation::assert_compile(&rankproof_sparse::SOURCES);
+    rankproof_validation::assert_compile(&[rankproof_gpu::SOURCE]);
+}
