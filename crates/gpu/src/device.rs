@@ -83,6 +83,11 @@ impl Device {
         self.architecture
     }
 
+    /// The size of the L2 cache.
+    pub fn cache_bytes(&self) -> Result<usize> {
+        Ok(self.stream.context().attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE).during(QUERY)? as usize)
+    }
+
     /// The device memory that is not in use.
     pub fn free_bytes(&self) -> Result<u64> {
         self.bind()?;

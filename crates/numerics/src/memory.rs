@@ -116,6 +116,17 @@ impl Host {
     }
 }
 
+/// Huge pages make first touches and scattered reads several times cheaper. It is only advice.
+fn prefer_huge_pages(bytes: &mut [u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let aligned = bytes.get_mut(bytes.as_ptr().align_offset(HUGE_PAGE)..).filter(|rest| rest.len() >= HUGE_PAGE);
+    #[cfg(target_os = "linux")]
+    if let Some(pages) = aligned {
+        // SAFETY: the range is ours, and this advice never changes its contents.
+        unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+    }
+}
+
 impl Memory for Host {
     type Slice<T: Element> = [T];
     type Buffer<T: Element> = Vec<T>;
@@ -132,7 +143,9 @@ impl Memory for Host {
 
     fn zeros<T: Element>(&self, len: usize) -> Result<Vec<T>, BackendError> {
         self.require((len as u64).saturating_mul(size_of::<T>() as u64))?;
-        Ok(bytemuck::zeroed_vec(len))
+        let mut zeros = bytemuck::zeroed_vec(len);
+        prefer_huge_pages(bytemuck::cast_slice_mut(&mut zeros));
+        Ok(zeros)
     }
 
     fn staging(&self, len: usize) -> Result<Vec<f64>, BackendError> {

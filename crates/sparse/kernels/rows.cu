@@ -19,7 +19,7 @@ struct alignas(16) Tile {
   u16 rows, entries;
 };
 struct LongRow {
-  u32 row, first_tile, tiles, finished_tiles;
+  u32 row, first_entry, first_sum, chunks, finished_chunks;
 };
 
 struct Rows {
@@ -34,7 +34,12 @@ struct Rows {
   const double* diagonal;
 };
 
-enum Storage { CSR, MCSR, COO, COO_ADDED };
+// The last two go on from the y that an earlier kernel has left.
+enum Storage { CSR, MCSR, COO, CSR_CONTINUED, COO_CONTINUED };
+
+template <Storage STORAGE> __device__ inline double sum_so_far(const double* y, u32 row) {
+  return STORAGE >= CSR_CONTINUED ? __ldcs(y + row) : 0.0;
+}
 
 template <Storage STORAGE>
 __device__ inline void store(const Rows& a, const double* x, double* y, u32 row, double sum) {
@@ -42,37 +47,41 @@ __device__ inline void store(const Rows& a, const double* x, double* y, u32 row,
     const double diagonal = __ldcs(a.diagonal + row);
     if (!is_padding(diagonal)) sum += diagonal * __ldg(x + row);
   }
-  y[row] = STORAGE == COO_ADDED ? y[row] + sum : sum;
+  __stcs(y + row, sum);
 }
 
 template <class Term> __device__ inline double strided_sum(u32 count, Term term) {
   double sum = 0;
-#pragma unroll 4
+#pragma unroll 8
   for (u32 index = lane(); index < count; index += WARP) sum += term(index);
   return warp_sum(sum);
 }
 
 // The warp that finishes a row's last chunk adds up all of them.
 template <Storage STORAGE>
-__device__ inline void finish_chunk(const Rows& a, const double* x, double* y, u64 tile, LongRow& row, double sum) {
-  const u32 tiles = row.tiles;
+__device__ inline void finish_chunk(const Rows& a, const double* x, double* y, const Tile& tile, double sum) {
+  LongRow& row = a.long_rows[tile.first_row];
+  const u32 chunks = row.chunks;
+  double* chunk_sums = a.chunk_sums + row.first_sum;
   bool last = false;
   if (lane() == 0) {
-    __stcg(a.chunk_sums + tile, sum);
+    __stcg(chunk_sums + (u32(tile.first_entry) - row.first_entry) / TILE_ENTRIES, sum);
     __threadfence();
-    last = atomicInc(&row.finished_tiles, tiles - 1) == tiles - 1;
+    last = atomicInc(&row.finished_chunks, chunks - 1) == chunks - 1;
   }
   if (!__any_sync(ALL_LANES, last)) return;
   __threadfence();
-  const double* chunk_sums = a.chunk_sums + row.first_tile;
-  sum = strided_sum(tiles, [&](u32 chunk) { return __ldcg(chunk_sums + chunk); });
-  if (lane() == 0) store<STORAGE>(a, x, y, row.row, sum);
+  sum = strided_sum(chunks, [&](u32 chunk) { return __ldcg(chunk_sums + chunk); });
+  if (lane() == 0) store<STORAGE>(a, x, y, row.row, sum_so_far<STORAGE>(y, row.row) + sum);
 }
 
 // Where each row starts in the tile, and where the last one ends.
 __device__ inline void starts_from_offsets(const u32* offsets, const Tile& tile, u16* starts) {
-  for (int row = lane(); row < tile.rows; row += WARP)
-    starts[row] = __ldcs(offsets + tile.first_row + row) - u32(tile.first_entry);
+#pragma unroll
+  for (int first = 0; first < TILE_ROWS; first += WARP) {
+    const int row = first + lane();
+    if (row < tile.rows) starts[row] = __ldcs(offsets + tile.first_row + row) - u32(tile.first_entry);
+  }
   if (lane() == 0) starts[tile.rows] = tile.entries;
 }
 
@@ -101,7 +110,7 @@ __device__ inline void sum_rows(const Rows& a, const double* x, double* y, const
     const int row = first + lane();
     const int start = row < tile.rows ? starts[row] : 0;
     const int length = row < tile.rows ? starts[row + 1] - start : 0;
-    double sum = 0;
+    double sum = row < tile.rows ? sum_so_far<STORAGE>(y, tile.first_row + row) : 0.0;
     if (length <= SHORT_ROW) {
 #pragma unroll 4
       for (int entry = 0; entry < length; entry++) sum += products[start + entry];
@@ -110,7 +119,7 @@ __device__ inline void sum_rows(const Rows& a, const double* x, double* y, const
       const int owner = __ffs(waiting) - 1;
       const double* terms = products + __shfl_sync(ALL_LANES, start, owner);
       const double total = strided_sum(__shfl_sync(ALL_LANES, length, owner), [&](u32 entry) { return terms[entry]; });
-      if (lane() == owner) sum = total;
+      if (lane() == owner) sum += total;
     }
     if (row < tile.rows) store<STORAGE>(a, x, y, tile.first_row + row, sum);
   }
@@ -135,8 +144,8 @@ template <Storage STORAGE> __device__ inline void multiply(const Rows& a, const 
     terms[step] = entry < tile.entries ? __ldcs(a.values + tile.first_entry + entry) : 0.0;
   }
   if (tile.rows > 0) {
-    if constexpr (STORAGE == CSR || STORAGE == MCSR) starts_from_offsets(a.row_data, tile, starts);
-    else starts_from_rows(a.row_data, tile, starts);
+    if constexpr (STORAGE == COO || STORAGE == COO_CONTINUED) starts_from_rows(a.row_data, tile, starts);
+    else starts_from_offsets(a.row_data, tile, starts);
   }
   double factors[ENTRIES_PER_LANE];
 #pragma unroll
@@ -147,7 +156,7 @@ template <Storage STORAGE> __device__ inline void multiply(const Rows& a, const 
     double sum = 0;
 #pragma unroll
     for (int step = 0; step < ENTRIES_PER_LANE; step++) sum += terms[step] * factors[step];
-    return finish_chunk<STORAGE>(a, x, y, tile_number, a.long_rows[tile.first_row], warp_sum(sum));
+    return finish_chunk<STORAGE>(a, x, y, tile, warp_sum(sum));
   }
 #pragma unroll
   for (int step = 0; step < ENTRIES_PER_LANE; step++) products[step * WARP + lane()] = terms[step] * factors[step];
@@ -162,4 +171,5 @@ template <Storage STORAGE> __device__ inline void multiply(const Rows& a, const 
 ROW_KERNEL(csr, CSR)
 ROW_KERNEL(mcsr, MCSR)
 ROW_KERNEL(coo, COO)
-ROW_KERNEL(coo_added, COO_ADDED)
+ROW_KERNEL(csr_continued, CSR_CONTINUED)
+ROW_KERNEL(coo_continued, COO_CONTINUED)

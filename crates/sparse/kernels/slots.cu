@@ -5,7 +5,11 @@
 
 constexpr int THREADS = 256;
 // The loads of this many slots are issued before the first is used.
-constexpr int SLOTS_IN_FLIGHT = 8;
+#ifndef SLOTS_IN_FLIGHT
+#define SLOTS_IN_FLIGHT 8
+#endif
+// Left to itself, the compiler saves registers by issuing the loads late.
+constexpr int RESIDENT_BLOCKS = SLOTS_IN_FLIGHT > 8 ? 1 : 4;
 
 struct Entry {
   double value;
@@ -31,7 +35,7 @@ template <class Load> __device__ inline double row_sum(u32 width, const double* 
   return sum;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     ell(u64 rows, u32 width, const u32* columns, const double* values, const double* x, double* y) {
   const u64 row = thread_in_grid();
   if (row >= rows) return;
@@ -40,7 +44,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   });
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     dia(u64 rows, u32 width, const int* offsets, const double* values, const double* x, double* y) {
   const u64 row = thread_in_grid();
   if (row >= rows) return;
@@ -60,7 +64,7 @@ struct alignas(8) Diagonal {
   u32 occupied_rows;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     sliced(u64 rows, u64 slice_count, const Slice* __restrict__ slices, const Diagonal* __restrict__ diagonals,
            const double* values, const double* x, double* y) {
   if (thread_in_grid() / WARP >= slice_count) return;

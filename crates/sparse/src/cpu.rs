@@ -10,6 +10,18 @@ use crate::{Csr, Error, Indices, Kernels, Storage, Terms, Update, tree};
 
 /// Rows of a padded format that are summed together, so that their sums stay in the cache.
 const ROWS_PER_PASS: usize = 512;
+/// Rows that span more columns than this read x from beyond a core's own caches.
+const SCATTERED_SPAN: usize = 1 << 17;
+
+/// For each byte, −1 where it has a bit set and 0 elsewhere.
+static LANE_MASKS: [[i8; 8]; 256] = {
+    let (mut masks, mut bit) = ([[0; 8]; 256], 0);
+    while bit < 8 * 256 {
+        masks[bit / 8][bit % 8] = -((((bit / 8) >> (bit % 8)) & 1) as i8);
+        bit += 1;
+    }
+    masks
+};
 
 /// Kernels on the caller's rayon pool.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +34,7 @@ pub struct Block {
     shape: (usize, usize),
     /// The fewest rows that are worth a thread: a whole number of slices.
     grain: usize,
+    is_scattered: bool,
 }
 
 impl Kernels for Cpu {
@@ -36,16 +49,23 @@ impl Kernels for Cpu {
         let shape = (rows.row_count(), rows.column_count());
         let grain =
             (LIGHT_WORK * shape.0 / (rows.entry_count() + shape.0).max(1)).max(1).next_multiple_of(Slices::ROWS);
-        let layout = Layout::new(rows, storage)?.into_owned();
+        let is_scattered = rows.typical_span() > SCATTERED_SPAN;
+        let owned = match rows {
+            Cow::Owned(rows) => rows,
+            // Unlike `clone`, this copies on all threads and into huge pages.
+            Cow::Borrowed(rows) => rows.select(shape.0, shape.1, |row| rows.entries(row), |column| column)?,
+        };
+        let layout = Layout::new(Cow::Owned(owned), storage)?;
         let bytes = layout.bytes();
-        Ok((Block { layout, shape, grain }, bytes))
+        Ok((Block { layout, shape, grain, is_scattered }, bytes))
     }
 
     fn multiply(&self, a: &mut Block, x: &[f64], y: &mut [f64]) -> Result<(), BackendError> {
         assert_eq!((y.len(), x.len()), a.shape, "the vectors do not fit the matrix");
         let row_count = y.len();
         threads::for_pieces(y, a.grain, |first, y| match &a.layout {
-            Layout::Csr(rows) => csr(rows, first, x, y),
+            Layout::Csr(rows) if a.is_scattered => csr::<true>(rows, first, x, y),
+            Layout::Csr(rows) => csr::<false>(rows, first, x, y),
             Layout::Mcsr { diagonal, rest } => mcsr(diagonal, rest, first, x, y),
             Layout::Ell(slots) => ell(slots, row_count, first, x, y),
             Layout::Coo(entries) => {
@@ -93,22 +113,36 @@ impl Kernels for Cpu {
 }
 
 /// Each of these kernels computes the rows from `first` on that `y` has room for.
-fn csr(rows: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
+fn csr<const PREFETCH: bool>(rows: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
+    const ENTRIES_AHEAD: usize = 48;
     assert!(x.len() >= rows.column_count(), "x is too short");
+    let (columns, values, last) = (rows.columns(), rows.values(), rows.entry_count().saturating_sub(1));
     for (sum, ends) in y.iter_mut().zip(rows.offsets()[first..].windows(2)) {
+        let start = ends[0];
         // SAFETY: a `Csr`'s offsets lie within its entries, and its columns within `x`, by the assertion.
-        *sum = unsafe {
-            let (columns, values) = (rows.columns().as_ptr().add(ends[0]), rows.values().as_ptr().add(ends[0]));
-            tree::row_sum(ends[1] - ends[0], move |entry| {
-                *values.add(entry) * x.get_unchecked(*columns.add(entry) as usize)
-            })
-        };
+        *sum = tree::row_sum(ends[1] - start, move |entry| unsafe {
+            let x_of = |entry: usize| x.get_unchecked(*columns.get_unchecked(entry) as usize);
+            if PREFETCH {
+                prefetch(x_of((start + entry + ENTRIES_AHEAD).min(last)));
+            }
+            values.get_unchecked(start + entry) * x_of(start + entry)
+        });
+    }
+}
+
+#[inline(always)]
+fn prefetch(_value: &f64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has this instruction, and it changes nothing.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_value).cast());
     }
 }
 
 fn mcsr(diagonal: &[f64], rest: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
     for (y, first) in passes(y, first) {
-        csr(rest, first, x, y);
+        csr::<false>(rest, first, x, y);
         for (sum, row) in y.iter_mut().zip(first..).filter(|&(_, row)| !is_padding(diagonal[row])) {
             *sum += diagonal[row] * x[row];
         }
@@ -176,7 +210,7 @@ fn auto(slices: &Slices, rest: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
             for (y, number) in y.chunks_mut(Slices::ROWS).zip(first / Slices::ROWS..) {
                 match slices.places[number] {
                     Some(place) => y.copy_from_slice(&slice_sums(slices, slices.slices[place as usize], x)[..y.len()]),
-                    None => csr(rest, number * Slices::ROWS, x, y),
+                    None => csr::<false>(rest, number * Slices::ROWS, x, y),
                 }
             }
         },
@@ -199,9 +233,12 @@ fn slice_sums(slices: &Slices, slice: Slice, x: &[f64]) -> [f64; Slices::ROWS] {
                 &at_edge
             }
         };
-        for lane in 0..Slices::ROWS {
-            let occupied = u64::from(diagonal.occupied_rows) & 1 << lane != 0;
-            sums[lane] += if occupied { values[lane] * factors[lane] } else { 0.0 };
+        // All ones for the rows that have an entry, so that the others add +0 whatever their x is.
+        let masks = diagonal.occupied_rows.to_le_bytes().map(|eight_rows| &LANE_MASKS[usize::from(eight_rows)]);
+        for (eighth, masks) in masks.into_iter().enumerate() {
+            for (lane, mask) in (8 * eighth..).zip(masks) {
+                sums[lane] += f64::from_bits((values[lane] * factors[lane]).to_bits() & *mask as u64);
+            }
         }
     }
     sums

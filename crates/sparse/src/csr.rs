@@ -185,6 +185,15 @@ impl Csr {
         (&self.columns[self.entries(row)], &self.values[self.entries(row)])
     }
 
+    /// The median distance from first to last column in a sample of rows: how scattered their reads of x are.
+    pub(crate) fn typical_span(&self) -> usize {
+        const SAMPLED_ROWS: usize = 1024;
+        let sample = (0..self.row_count()).step_by(self.row_count() / SAMPLED_ROWS + 1).map(|row| self.row(row).0);
+        let mut spans: Vec<u32> = sample.filter_map(|columns| Some(columns.last()? - columns[0])).collect();
+        spans.sort_unstable();
+        spans.get(spans.len() / 2).map_or(0, |&span| span as usize)
+    }
+
     /// The most entries in one row.
     pub fn longest_row(&self) -> usize {
         self.offsets.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0)

@@ -1,3 +1,4 @@
+mod panels;
 mod products;
 mod tiles;
 
@@ -8,18 +9,27 @@ use rankproof_gpu::{Device, DeviceSlice, Grid, Kernel, Reducer, Result, Source, 
 use rankproof_numerics::{ExactSum, Memory};
 
 use crate::layout::Layout;
-use crate::{Csr, Error, Indices, Kernels, Storage, Terms, Update};
+use crate::{Csr, Error, Format, Indices, Kernels, Storage, Terms, Update};
 use products::Block;
 
-const PADDING: &[(&str, &str)] = &[("padding.cuh", include_str!("../kernels/padding.cuh"))];
-const ROWS: Source = Source::with_headers("rows.cu", include_str!("../kernels/rows.cu"), PADDING);
-const SLOTS: Source = Source::with_headers("slots.cu", include_str!("../kernels/slots.cu"), PADDING);
+const HEADERS: &[(&str, &str)] = &[("padding.cuh", include_str!("../kernels/padding.cuh"))];
+const ROWS: Source = Source::with_headers("rows.cu", include_str!("../kernels/rows.cu"), HEADERS);
+const SLOTS: Source = Source::with_headers("slots.cu", include_str!("../kernels/slots.cu"), HEADERS);
 const VECTORS: Source = Source::new("vectors.cu", include_str!("../kernels/vectors.cu"));
 
 /// The kernels of this crate.
-pub const SOURCES: [Source; 3] = [ROWS, SLOTS, VECTORS];
+pub fn sources() -> [Source; 4] {
+    [ROWS, SLOTS, with_many_slots_in_flight(), VECTORS]
+}
 
+fn with_many_slots_in_flight() -> Source {
+    SLOTS.define("SLOTS_IN_FLIGHT", 32)
+}
+
+const WARP: usize = 32;
 const THREADS: usize = 256;
+/// With fewer rows than this, a thread for each does not fill a GPU, and latency sets the time.
+const MANY_ROWS: usize = 1 << 17;
 /// The constants of `vectors.cu`.
 const BATCH: usize = 256;
 const UPDATES_PER_THREAD: usize = 4;
@@ -77,7 +87,11 @@ impl Kernels for Cuda {
         let shape = (rows.row_count(), rows.column_count());
         let layout = Layout::new(rows, storage)?;
         self.memory().require(layout.bytes() as u64)?;
-        Ok((Block::upload(self.memory(), &layout, shape)?, layout.bytes()))
+        let block = match &layout {
+            Layout::Csr(rows) if storage.format == Format::Auto => Block::upload_in_panels(self.memory(), rows),
+            _ => Block::upload(self.memory(), &layout, shape),
+        };
+        Ok((block?, layout.bytes()))
     }
 
     fn multiply(&self, a: &mut Block, x: &DeviceSlice<f64>, y: &mut DeviceSlice<f64>) -> Result<()> {

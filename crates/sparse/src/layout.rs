@@ -88,19 +88,6 @@ impl<'a> Layout<'a> {
         })
     }
 
-    pub fn into_owned(self) -> Layout<'static> {
-        let owned = |Coo { rows, entries }| Coo { rows, entries: Cow::Owned(entries.into_owned()) };
-        match self {
-            Self::Csr(rows) => Layout::Csr(Cow::Owned(rows.into_owned())),
-            Self::Mcsr { diagonal, rest } => Layout::Mcsr { diagonal, rest },
-            Self::Ell(ell) => Layout::Ell(ell),
-            Self::Coo(coo) => Layout::Coo(owned(coo)),
-            Self::Hyb(ell, coo) => Layout::Hyb(ell, owned(coo)),
-            Self::Dia(dia) => Layout::Dia(dia),
-            Self::Auto { slices, rest } => Layout::Auto { slices, rest },
-        }
-    }
-
     /// The least bytes of the matrix that a product reads.
     pub fn bytes(&self) -> usize {
         match self {

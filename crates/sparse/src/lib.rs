@@ -49,7 +49,7 @@ mod vendor;
 
 pub use cpu::Cpu;
 pub use csr::Csr;
-pub use cuda::{Cuda, SOURCES};
+pub use cuda::{Cuda, sources};
 pub use error::Error;
 pub use format::{Format, Storage};
 pub use generate::Generator;

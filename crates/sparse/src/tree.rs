@@ -30,9 +30,11 @@ fn long_row_sum(length: usize, product: impl Fn(usize) -> f64) -> f64 {
 #[inline(always)]
 fn strided_sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
     let mut sums = [0.0; LANES];
-    for first in (0..count).step_by(LANES) {
-        sums.iter_mut().zip(first..count).for_each(|(sum, index)| *sum += term(index));
+    let whole = count / LANES * LANES;
+    for first in (0..whole).step_by(LANES) {
+        sums.iter_mut().enumerate().for_each(|(lane, sum)| *sum += term(first + lane));
     }
+    sums.iter_mut().zip(whole..count).for_each(|(sum, index)| *sum += term(index));
     for half in [16, 8, 4, 2, 1] {
         for lane in 0..half {
             sums[lane] += sums[lane + half];

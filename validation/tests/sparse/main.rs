@@ -23,6 +23,6 @@ fn multiply<K: Kernels>(group: &Group, kernels: &K, rows: &Csr, x: &[f64], forma
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_every_kernel() {
-    rankproof_validation::assert_compile(&rankproof_sparse::SOURCES);
+    rankproof_validation::assert_compile(&rankproof_sparse::sources());
     rankproof_validation::assert_compile(&[rankproof_gpu::SOURCE]);
 }

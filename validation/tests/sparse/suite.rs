@@ -26,9 +26,10 @@ fn cases_keep_their_bits_and_locate_faults() {
 fn gpu_cases_keep_their_bits_and_locate_faults() {
     on_ranks(&Backend::ALL, |job| {
         check_bits_and_blame(job);
-        // On two ranks, the first has slices and the rows beside its halo have none.
-        let large = Sparse::products(Input::Generated(Generator::Stencil27(70)), &[Format::Auto]);
-        assert_right_with_promised_bits(job, &[1, 2], &large);
+        // Only large matrices mix slices with other rows, or are cut into panels.
+        for large in [Generator::Stencil27(70), Generator::Powerlaw(3_000_001)] {
+            assert_right_with_promised_bits(job, &[1, 3], &Sparse::products(Input::Generated(large), &[Format::Auto]));
+        }
     });
 }
 

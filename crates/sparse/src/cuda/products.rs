@@ -4,14 +4,13 @@ use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, Grid, Kernel, Parameter, 
 use rankproof_numerics::{Element, Memory, threads};
 
 use super::tiles::{LongRow, Tile, Tiling};
-use super::{ROWS, SLOTS, thread_each};
+use super::{MANY_ROWS, ROWS, SLOTS, THREADS, WARP, panels, with_many_slots_in_flight};
 use crate::Csr;
 use crate::layout::{Coo, Ell, Layout};
 use crate::slices::{Diagonal, Slice, Slices};
 
 /// `WARPS` in `rows.cu`.
 const TILES_PER_BLOCK: usize = 4;
-const WARP: usize = 32;
 
 /// One rank's rows on a GPU.
 #[derive(Debug)]
@@ -23,7 +22,7 @@ pub struct Block {
 
 #[derive(Debug)]
 enum Part {
-    Rows(Box<RowPart>),
+    Rows(Kernel, Box<DeviceRows>),
     /// ell with its columns, or dia with its offsets.
     Slots {
         kernel: Kernel,
@@ -41,8 +40,7 @@ enum Part {
 
 /// `Rows` in `rows.cu`.
 #[derive(Debug)]
-struct RowPart {
-    kernel: Kernel,
+struct DeviceRows {
     tiles: DeviceBuffer<Tile>,
     long_rows: DeviceBuffer<LongRow>,
     chunk_sums: DeviceBuffer<f64>,
@@ -65,7 +63,7 @@ impl Block {
                     coo.entries.offsets()[row / WARP * WARP]
                         < coo.entries.offsets()[shape.0.min((row / WARP + 1) * WARP)]
                 };
-                vec![Part::ell(device, ell)?, Part::coo(device, "coo_added", coo, near_entries)?]
+                vec![Part::ell(device, ell)?, Part::coo(device, "coo_continued", coo, near_entries)?]
             }
             Layout::Dia(dia) => vec![Part::slots(device, "dia", dia.offsets.len(), &dia.offsets, &dia.values)?],
             Layout::Auto { slices, rest } => {
@@ -75,22 +73,37 @@ impl Block {
         Ok(Self { shape, parts })
     }
 
+    /// CSR, in panels if that is faster.
+    pub(super) fn upload_in_panels(device: &Device, rows: &Csr) -> Result<Self> {
+        let mut parts = Vec::new();
+        for columns in panels::plan(rows, device.cache_bytes()?) {
+            let kernel = if parts.is_empty() { "csr" } else { "csr_continued" };
+            parts.push(Part::csr(device, kernel, &panels::short_rows(rows, &columns)?, &[], |_| true)?);
+        }
+        parts.push(if parts.is_empty() {
+            Part::csr(device, "csr", rows, &[], |_| true)?
+        } else {
+            Part::csr(device, "csr", &panels::long_rows(rows)?, &[], |row| panels::is_long(rows, row))?
+        });
+        Ok(Self { shape: (rows.row_count(), rows.column_count()), parts })
+    }
+
     pub(super) fn multiply(&mut self, x: &DeviceSlice<f64>, y: &mut DeviceSlice<f64>) -> Result<()> {
         assert_eq!((y.len(), x.len()), self.shape, "the vectors do not fit the matrix");
         // SAFETY: every part was made from rows of this shape, which the assertion holds x and y to.
         self.parts.iter().try_for_each(|part| unsafe {
             match part {
-                Part::Rows(part) => {
+                Part::Rows(kernel, part) => {
                     let grid = Grid::new(part.tiles.len().div_ceil(TILES_PER_BLOCK), TILES_PER_BLOCK * WARP);
-                    launch!(part.kernel, grid, Parameter::of_struct(&part.addresses()), x, y)
+                    launch!(kernel, grid, Parameter::of_struct(&part.addresses()), x, y)
                 }
                 Part::Slots { kernel, width, indices, values } => {
-                    launch!(kernel, thread_each(y.len()), y.len(), width, indices, values, x, y)
+                    launch!(kernel, thread_for_each_row(y.len()), y.len(), width, indices, values, x, y)
                 }
                 Part::Sliced { kernel, slices, diagonals, values } => {
                     launch!(
                         kernel,
-                        thread_each(slices.len() * WARP),
+                        thread_for_each_row(slices.len() * WARP),
                         y.len(),
                         slices.len(),
                         slices,
@@ -132,8 +145,7 @@ impl Part {
         rows: &Csr,
         diagonal: &[f64],
     ) -> Result<Self> {
-        Ok(Self::Rows(Box::new(RowPart {
-            kernel: device.load(&ROWS)?.kernel(kernel)?,
+        let rows = DeviceRows {
             tiles: device.upload(&tiling.tiles)?,
             long_rows: device.upload(&tiling.long_rows)?,
             chunk_sums: device.zeros(tiling.chunk_count)?,
@@ -141,7 +153,8 @@ impl Part {
             columns: device.upload(rows.columns())?,
             values: device.upload(rows.values())?,
             diagonal: device.upload(diagonal)?,
-        })))
+        };
+        Ok(Self::Rows(device.load(&ROWS)?.kernel(kernel)?, Box::new(rows)))
     }
 
     fn ell(device: &Device, ell: &Ell) -> Result<Self> {
@@ -150,7 +163,7 @@ impl Part {
 
     fn slots(device: &Device, kernel: &str, width: usize, indices: &[impl Element], values: &[f64]) -> Result<Self> {
         Ok(Self::Slots {
-            kernel: device.load(&SLOTS)?.kernel(kernel)?,
+            kernel: slot_kernel(device, kernel, values.len() / width.max(1), width)?,
             width: width as u32,
             indices: device.upload(bytemuck::cast_slice(indices))?,
             values: device.upload(values)?,
@@ -159,7 +172,12 @@ impl Part {
 
     fn sliced(device: &Device, slices: &Slices) -> Result<Self> {
         Ok(Self::Sliced {
-            kernel: device.load(&SLOTS)?.kernel("sliced")?,
+            kernel: slot_kernel(
+                device,
+                "sliced",
+                slices.slices.len() * WARP,
+                slices.values.len() / WARP / slices.slices.len().max(1),
+            )?,
             slices: device.upload(&slices.slices)?,
             diagonals: device.upload(&slices.diagonals)?,
             values: device.upload(&slices.values)?,
@@ -167,7 +185,18 @@ impl Part {
     }
 }
 
-impl RowPart {
+/// Few rows of many slots wait for memory far less often with more loads in flight.
+fn slot_kernel(device: &Device, name: &str, rows: usize, width: usize) -> Result<Kernel> {
+    device.load(&if rows < MANY_ROWS && width > 8 { with_many_slots_in_flight() } else { SLOTS })?.kernel(name)
+}
+
+/// Few rows go in small blocks, so that they spread over all multiprocessors.
+fn thread_for_each_row(rows: usize) -> Grid {
+    let threads = if rows < MANY_ROWS { 2 * WARP } else { THREADS };
+    Grid::new(rows.div_ceil(threads), threads)
+}
+
+impl DeviceRows {
     fn addresses(&self) -> [u64; 8] {
         [
             self.tiles.device_address(),
