@@ -113,17 +113,21 @@ impl Kernels for Cpu {
 }
 
 /// Each of these kernels computes the rows from `first` on that `y` has room for.
-fn csr<const PREFETCH: bool>(rows: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
-    const ENTRIES_AHEAD: usize = 48;
+fn csr<const SCATTERED: bool>(rows: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
+    const STREAM_AHEAD: usize = 256;
+    const X_AHEAD: usize = 48;
     assert!(x.len() >= rows.column_count(), "x is too short");
     let (columns, values, last) = (rows.columns(), rows.values(), rows.entry_count().saturating_sub(1));
     for (sum, ends) in y.iter_mut().zip(rows.offsets()[first..].windows(2)) {
         let start = ends[0];
+        // Short rows leave the processor too little to run ahead on.
+        prefetch(values.as_ptr().wrapping_add(start + STREAM_AHEAD));
+        prefetch(columns.as_ptr().wrapping_add(start + STREAM_AHEAD));
         // SAFETY: a `Csr`'s offsets lie within its entries, and its columns within `x`, by the assertion.
         *sum = tree::row_sum(ends[1] - start, move |entry| unsafe {
             let x_of = |entry: usize| x.get_unchecked(*columns.get_unchecked(entry) as usize);
-            if PREFETCH {
-                prefetch(x_of((start + entry + ENTRIES_AHEAD).min(last)));
+            if SCATTERED {
+                prefetch(x_of((start + entry + X_AHEAD).min(last)));
             }
             values.get_unchecked(start + entry) * x_of(start + entry)
         });
@@ -131,12 +135,12 @@ fn csr<const PREFETCH: bool>(rows: &Csr, first: usize, x: &[f64], y: &mut [f64])
 }
 
 #[inline(always)]
-fn prefetch(_value: &f64) {
+fn prefetch<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has this instruction, and it changes nothing.
+    // SAFETY: every x86-64 CPU has this instruction, and it changes nothing, whatever the address.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_value).cast());
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use rankproof_numerics::{BackendError, Host, Memory};
 use rankproof_ranks::{Group, Partition, deadline};
@@ -42,24 +43,38 @@ struct Batch {
 
 /// A counting sort by row. Each thread takes a run of rows and reads the batches that reach into it.
 fn compress(batches: Vec<Vec<Entry>>, own: Range<usize>, column_count: usize) -> Result<Csr, BackendError> {
-    let batches: Vec<Batch> = batches.into_par_iter().map(|entries| Batch::new(entries, own.start)).collect();
     let rows_per_thread = own.len().div_ceil(rayon::current_num_threads()).max(1);
+    let mut by_thread = vec![Vec::new(); own.len().div_ceil(rows_per_thread)];
+    for batch in batches.into_par_iter().map(|entries| Arc::new(Batch::new(entries, own.start))).collect::<Vec<_>>() {
+        let threads = batch.rows.start / rows_per_thread..batch.rows.end.div_ceil(rows_per_thread);
+        threads.for_each(|thread| by_thread[thread].push(batch.clone()));
+    }
 
     let mut lengths: Vec<usize> = Host.zeros(own.len() + 1)?;
-    lengths[1..].par_chunks_mut(rows_per_thread).enumerate().for_each(|(run, lengths)| {
-        let first = run * rows_per_thread;
-        for_entries(&batches, first..first + lengths.len(), |row, _| lengths[row] += 1);
-    });
+    lengths[1..].par_chunks_mut(rows_per_thread).zip(&by_thread).enumerate().for_each(
+        |(thread, (lengths, batches))| {
+            let first = thread * rows_per_thread;
+            batches
+                .iter()
+                .flat_map(|batch| batch.within(first..first + rows_per_thread))
+                .for_each(|(row, _)| lengths[row] += 1);
+        },
+    );
     let mut rows = Csr::with_lengths(column_count, lengths)?;
 
-    let has_duplicates = AtomicBool::new(false);
+    let (by_thread, has_duplicates) = (Mutex::new(by_thread), AtomicBool::new(false));
     rows.for_runs(rows_per_thread, |offsets, Run { rows, columns, values }| {
         let base = offsets[rows.start];
-        let mut next: Vec<usize> = offsets[rows.clone()].iter().map(|offset| offset - base).collect();
-        for_entries(&batches, rows.clone(), |row, entry| {
-            (columns[next[row]], values[next[row]]) = (entry.column, entry.value);
-            next[row] += 1;
-        });
+        let mut ends: Vec<usize> = offsets[rows.start + 1..=rows.end].iter().map(|offset| offset - base).collect();
+        let batches =
+            std::mem::take(&mut by_thread.lock().expect("no panic holds this lock")[rows.start / rows_per_thread]);
+        // Freed from the last to the first, the batches give their pages back while the rows take new ones.
+        for batch in batches.into_iter().rev() {
+            batch.within(rows.clone()).rev().for_each(|(row, entry)| {
+                ends[row] -= 1;
+                (columns[ends[row]], values[ends[row]]) = (entry.column, entry.value);
+            });
+        }
         let mut scratch = Vec::new();
         for entries in rows.map(|row| offsets[row] - base..offsets[row + 1] - base) {
             if sort_row(&mut columns[entries.clone()], &mut values[entries], &mut scratch) {
@@ -82,15 +97,12 @@ impl Batch {
         }
         Self { entries, rows: lowest as usize..end as usize }
     }
-}
 
-/// Visits the entries of `rows` in order, each with its row counted from the first of them.
-fn for_entries(batches: &[Batch], rows: Range<usize>, mut visit: impl FnMut(usize, &Entry)) {
-    for batch in batches.iter().filter(|batch| batch.rows.start < rows.end && rows.start < batch.rows.end) {
-        for entry in batch.entries.iter().filter(|entry| rows.contains(&(entry.row as usize))) {
-            visit(entry.row as usize - rows.start, entry);
-        }
+    /// The entries of `rows`, each with its row counted from the first of them.
+    fn within(&self, rows: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
         deadline::progress();
+        let shifted = self.entries.iter().map(move |entry| ((entry.row as usize).wrapping_sub(rows.start), entry));
+        shifted.filter(move |&(row, _)| row < rows.end - rows.start)
     }
 }
 

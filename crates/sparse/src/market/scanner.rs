@@ -16,6 +16,26 @@ fn ends_word(rest: &[u8]) -> bool {
     matches!(rest.first(), None | Some(b' ' | b'\t' | b'\n' | b'\r' | b'%'))
 }
 
+/// The count and the value of up to 10 leading digits. The first eight are read as one word, since a
+/// loop over them would be most of the time of a line.
+#[inline(always)]
+fn leading_digits(text: &[u8]) -> Option<(usize, usize)> {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    let (word, rest) = text.first_chunk::<10>()?.split_first_chunk()?;
+    let word = u64::from_le_bytes(*word) ^ (EACH_BYTE * u64::from(b'0'));
+    let above_nine = (word.wrapping_add(EACH_BYTE * (127 - 9)) | word) & (EACH_BYTE * 128);
+    let count = above_nine.trailing_zeros() / 8;
+    // Neighbouring digits merge into pairs, then fours, then all eight.
+    let mut number = word.checked_shl(64 - 8 * count)?;
+    number = number.wrapping_mul(10).wrapping_add(number >> 8) & 0x00ff_00ff_00ff_00ff;
+    number = number.wrapping_mul(100).wrapping_add(number >> 16) & 0x0000_ffff_0000_ffff;
+    number = number.wrapping_mul(10_000).wrapping_add(number >> 32) & 0xffff_ffff;
+    let more = rest.iter().take_while(|byte| count == 8 && byte.is_ascii_digit());
+    Some(more.fold((count as usize, number as usize), |(count, number), byte| {
+        (count + 1, 10 * number + usize::from(byte - b'0'))
+    }))
+}
+
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a [u8]) -> Self {
         Self { rest: text, lines: 0 }
@@ -61,14 +81,10 @@ impl<'a> Scanner<'a> {
     /// A whole number, which the message calls `what` if it is none. One too large to hold is `usize::MAX`.
     #[inline(always)]
     pub fn count(&mut self, what: &str) -> Result<usize, String> {
-        const SAFE_DIGITS: usize = 18;
         self.skip_blanks();
-        let (mut digits, mut number) = (0, 0usize);
-        while let Some(digit @ 0..=9) = self.rest.get(digits).map(|byte| byte.wrapping_sub(b'0')) {
-            number = number.wrapping_mul(10).wrapping_add(usize::from(digit));
-            digits += 1;
-        }
-        if (1..=SAFE_DIGITS).contains(&digits) && ends_word(&self.rest[digits..]) {
+        if let Some((digits, number)) = leading_digits(self.rest)
+            && ends_word(&self.rest[digits..])
+        {
             self.rest = &self.rest[digits..];
             return Ok(number);
         }
@@ -118,4 +134,19 @@ impl<'a> Scanner<'a> {
 
 pub(super) fn quote(word: &str) -> String {
     format!("{:?}", word.chars().take(LONGEST_QUOTE).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_numbers_of_every_length_are_read() {
+        for length in 1..=13 {
+            let digits = &"9081726354091"[..length];
+            let line = format!("{digits} 1 0.123456789");
+            assert_eq!(Scanner::new(line.as_bytes()).count("row"), Ok(digits.parse().unwrap()));
+        }
+        assert!(Scanner::new(b"12:4 1 0.123456789").count("row").is_err());
+    }
 }
