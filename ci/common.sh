@@ -48,3 +48,15 @@ use_nvrtc() {
   LD_LIBRARY_PATH="$(echo "$folder"/nvidia/*/lib)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
   export LD_LIBRARY_PATH
 }
+
+# built_programs CARGO_BUILD_ARGUMENTS…: builds, and prints "KIND NAME PATH" for each program.
+built_programs() {
+  cargo build "$@" --message-format json-render-diagnostics |
+    sed -nE 's/.*"kind":\["(test|bench|example|bin)"\].*"name":"([^"]+)".*"executable":"([^"]+)".*/\1 \2 \3/p'
+}
+
+# local_mpiexec RANKS PROGRAM…: unbound, and under Open MPI as root too.
+local_mpiexec() {
+  OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=^tcp,openib,ofi,uct,usnic "${RANKPROOF_MPIEXEC:-mpiexec}" --bind-to none -n "$@"
+}

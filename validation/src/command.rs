@@ -21,14 +21,19 @@ pub struct Finished {
     pub status: i32,
     /// What it printed.
     pub stdout: String,
-    /// Its progress and errors.
+    /// Its errors.
     pub stderr: String,
+    /// The other lines of its standard error.
+    pub progress: String,
 }
 
 impl From<Output> for Finished {
     fn from(output: Output) -> Self {
         let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        let log = text(output.stderr);
+        let (progress, stderr) =
+            log.split_inclusive('\n').partition(|line| line.starts_with('[') && line.contains(" s] "));
+        Self { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr, progress }
     }
 }
 

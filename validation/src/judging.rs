@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use rankproof_harness::{FaultKind, Injection, Output, SameBits, Settings, Site, Suite, Workload, machine};
 use rankproof_report::{Case, Report, Stage, Status, Verdict};
@@ -10,7 +9,7 @@ use crate::Job;
 pub fn judge(site: &Site, workload: &dyn Workload, injection: Option<Injection>) -> (Report, Option<Output>) {
     let mut report = Report::unfinished(String::new(), site.seed, String::new());
     report.ranks = machine::describe_ranks(site).unwrap();
-    let settings = Settings { repeats: Some(2), time_limit: Duration::ZERO, injection, ceilings: false };
+    let settings = Settings { injection, ..Settings::default() };
     let output = Suite::new(site, settings, &mut report, &mut |_| Ok(())).run(workload, Stage::Together).unwrap();
     report.conclude(None);
     (report, output)

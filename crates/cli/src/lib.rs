@@ -2,10 +2,12 @@
 //! right speed. The workloads are libraries of their own, named `rankproof-WORKLOAD`.
 
 mod commands;
+mod golden;
 mod lifeline;
 mod npy;
 mod options;
 mod outputs;
+mod progress;
 mod rank;
 mod supervisor;
 

@@ -1,6 +1,6 @@
 //! A socket from each rank to the `rankproof` process that started it.
 //!
-//! It carries the verdict, which a launcher's own status would blur, and it closes when a rank dies:
+//! It carries the report, whose verdict a launcher's own status would blur, and it closes when a rank dies:
 //! that tells the supervisor which one did, and tells the ranks when the supervisor is gone.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -24,13 +24,20 @@ pub enum Message {
     },
     /// Rank 0's report so far.
     Progress(Box<Report>),
-    /// The rank is about to end the job.
+    /// What rank 0 is doing, and how many percent of it are done.
+    Stage(String, u64),
+    /// The rank cannot go on, and waits to be ended.
     Fatal {
         cause: String,
         is_own_fault: bool,
     },
-    /// The reports are written, and this is the status.
-    Finished(u8),
+    /// Rank 0's concluded report.
+    Concluded {
+        report: Box<Report>,
+        is_bad_input: bool,
+    },
+    /// The rank has nothing left to do but exit.
+    Finished,
 }
 
 /// A rank's message, or `None` when its socket has closed.
@@ -52,11 +59,16 @@ pub fn connect(rank: usize) -> io::Result<()> {
     Ok(())
 }
 
-/// Says whether there is a supervisor to hear it.
-pub fn send(message: Message) -> bool {
-    let Some((rank, stream)) = CONNECTION.get() else { return false };
+/// Whether this rank has a supervisor, which then writes the reports and sets the status.
+pub fn exists() -> bool {
+    CONNECTION.get().is_some()
+}
+
+/// A supervisor that cannot hear it is gone, which ends this process too.
+pub fn send(message: Message) {
+    let Some((rank, stream)) = CONNECTION.get() else { return };
     let line = serde_json::to_string(&(rank, message)).expect("a message is plain data") + "\n";
-    stream.lock().is_ok_and(|mut stream| stream.write_all(line.as_bytes()).is_ok())
+    let _ = stream.lock().map(|mut stream| stream.write_all(line.as_bytes()));
 }
 
 /// The events of all ranks that connect to `path`, as they happen.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use rankproof_harness::{Backend, Injection};
+use rankproof_harness::{Backend, Injection, machine};
 use rankproof_ranks::Transport;
 use rankproof_report::Report;
 use strum::VariantNames;
@@ -37,10 +37,13 @@ pub struct Options {
     /// Fail unless this many GPUs are tested on each host
     #[arg(long, value_name = "N")]
     pub expect_gpus: Option<usize>,
-    /// How GPU memory travels between ranks; `device` needs a CUDA-aware MPI
-    #[arg(long, default_value = "staged", value_parser = one_of::<Transport>())]
-    pub transport: Transport,
-    /// Plant a fault in each case, to see it caught: bitflip or nan
+    /// Name any rank that is this much slower than its peers [default: 10, for ranks with a GPU to themselves]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    pub slow_margin: Option<f64>,
+    /// How GPU memory travels between ranks [default: device if MPI is CUDA-aware, else staged]
+    #[arg(long, value_parser = one_of::<Transport>())]
+    pub transport: Option<Transport>,
+    /// Plant a fault, to see it caught: bitflip, nan, stale, f32, slow, hang or crash
     #[arg(long, value_name = "KIND@RANK")]
     pub inject: Option<Injection>,
     /// A name for this run in its reports
@@ -56,9 +59,17 @@ impl Options {
         without_repeats(&self.backend)
     }
 
+    /// The backends as `--backend` takes them.
+    pub fn backend_list(&self) -> String {
+        self.backends().iter().map(Backend::to_string).collect::<Vec<_>>().join(",")
+    }
+
     /// The report before anything has run.
     pub fn blank_report(&self, ranks: Option<usize>) -> Report {
-        Report::unfinished(self.label.clone().unwrap_or_default(), self.seed, self.replay_command(ranks))
+        let blank = Report::unfinished(self.label.clone().unwrap_or_default(), self.seed, self.replay_command(ranks));
+        let mut report = Report { ranks: vec![machine::bare_rank(0)], ..blank };
+        report.judge_hosts();
+        report
     }
 
     /// This command line without what it writes, and with what the environment and the launcher chose.
@@ -75,9 +86,8 @@ impl Options {
                 _ => words.push(word),
             }
         }
-        let backends: Vec<String> = self.backends().iter().map(Backend::to_string).collect();
         let np = ranks.map(|ranks| ["--np".into(), ranks.to_string()]);
-        words.splice(1..1, np.into_iter().flatten().chain(["--backend".into(), backends.join(",")]));
+        words.splice(1..1, np.into_iter().flatten().chain(["--backend".into(), self.backend_list()]));
         format!("rankproof {}", shell_words::join(words))
     }
 }
@@ -92,6 +102,13 @@ where
 
 pub fn without_repeats<T: Copy + PartialEq>(list: &[T]) -> Vec<T> {
     list.iter().enumerate().filter(|&(place, item)| !list[..place].contains(item)).map(|(_, &item)| item).collect()
+}
+
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0)
+        .ok_or_else(|| "expected a percentage, such as 10".into())
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

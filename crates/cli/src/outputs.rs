@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rankproof_harness::BadInput;
-use rankproof_report::{Report, Verdict, json, table, write_atomically};
+use rankproof_report::{Report, Verdict, html, json, junit, prometheus, table, write_atomically};
 
 type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
 
@@ -15,29 +15,54 @@ pub struct Outputs {
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write it as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write it as JUnit XML, for CI
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write it for the node exporter's textfile collector
+    #[arg(long, value_name = "FILE")]
+    prometheus: Option<PathBuf>,
 }
 
 impl Outputs {
     fn files(&self) -> impl Iterator<Item = (&Path, Render)> {
-        let formats: [(_, Render); 1] = [(&self.json, json::write)];
+        let formats: [(_, Render); 4] = [
+            (&self.json, json::write),
+            (&self.html, html::write),
+            (&self.junit, junit::write),
+            (&self.prometheus, prometheus::write),
+        ];
         formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
+    }
+
+    /// A stream cannot take a report back, so it gets only the last.
+    fn replaceable_files(&self) -> impl Iterator<Item = (&Path, Render)> {
+        self.files().filter(|(path, _)| !is_stream(path))
     }
 
     /// Replaces the files before anything runs, so that an older pass cannot outlive a crash.
     pub fn begin(&self, report: &Report) -> Result<()> {
-        self.update(report).map_err(|error| BadInput(format!("{error:#}")).into())
+        write_all(report, self.replaceable_files()).map_err(|error| BadInput(format!("{error:#}")).into())
     }
 
-    /// Writes an unfinished report. A stream cannot take it back, so it gets only the last.
+    /// Adds the cases so far to the JSON. The other formats go on saying `error`, and can be made from it.
     pub fn update(&self, report: &Report) -> Result<()> {
-        write_all(report, self.files().filter(|(path, _)| !is_stream(path)))
+        write_all(report, self.replaceable_files().filter(|&(path, _)| Some(path) == self.json.as_deref()))
     }
 
-    /// Writes and prints the concluded report. If a file cannot be written, that is its verdict.
-    pub fn finish(&self, report: &mut Report) {
-        if let (Err(error), None) = (write_all(report, self.files()), &report.error) {
+    /// Writes a concluded report to every file.
+    pub fn write(&self, report: &Report) -> Result<()> {
+        write_all(report, self.files())
+    }
+
+    /// Writes and prints the concluded report, and gives the exit status. If a file cannot be
+    /// written, that is the verdict.
+    pub fn finish(&self, report: &mut Report) -> u8 {
+        if let (Err(error), None) = (self.write(report), &report.error) {
             report.conclude(Some(format!("{error:#}")));
-            let _ = self.update(report);
+            let _ = self.begin(report);
         }
         // The status and the files tell the verdict even if nobody reads these.
         if let Some(error) = &report.error {
@@ -46,6 +71,7 @@ impl Outputs {
         if report.verdict != Verdict::Error || !report.cases.is_empty() || !report.suspects.is_empty() {
             let _ = table::write(report, &mut io::stdout().lock());
         }
+        report.verdict.exit_status()
     }
 }
 

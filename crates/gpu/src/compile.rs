@@ -78,7 +78,7 @@ impl Source {
         }
     }
 
-    /// As [`compile`](Self::compile), through the cache in `$RANKPROOF_CACHE` or the user's cache folder.
+    /// As [`compile`](Self::compile), through the cache.
     pub(crate) fn compile_cached(&self, architecture: u32) -> Result<Vec<u8>> {
         let inputs = (self, SHARED_HEADERS, self.options(architecture), Library::Nvrtc.version()?);
         let key = xxh3_128(format!("{inputs:?}").as_bytes());
@@ -116,7 +116,8 @@ unsafe fn build(program: sys::nvrtcProgram, options: &[String]) -> Result<Vec<u8
     }
 }
 
-fn cache_folder() -> Option<PathBuf> {
+/// Where compiled kernels are kept: `$RANKPROOF_CACHE`, or else in the user's cache folder.
+pub fn cache_folder() -> Option<PathBuf> {
     env::var_os("RANKPROOF_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("rankproof")))
 }
 

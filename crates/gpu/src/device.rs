@@ -1,13 +1,12 @@
 use std::collections::HashMap;
-use std::ffi::CStr;
 use std::sync::{Arc, Mutex};
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use cudarc::driver::{CudaContext, CudaModule, CudaStream};
 use cudarc::nvrtc::Ptx;
 use rankproof_numerics::BackendError;
 
-use crate::{During, Library, Module, Result, Source};
+use crate::{During, Identity, Library, Module, Result, Source};
 
 const QUERY: &str = "querying the device";
 
@@ -18,17 +17,6 @@ pub struct Device {
     multiprocessors: usize,
     architecture: u32,
     modules: Arc<Mutex<HashMap<Source, Arc<CudaModule>>>>,
-}
-
-/// What tells one GPU from another.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Identity {
-    /// As `nvidia-smi -L` prints it.
-    pub uuid: String,
-    /// The model.
-    pub name: String,
-    /// Domain, bus, device and function.
-    pub pci_address: String,
 }
 
 impl Device {
@@ -96,19 +84,7 @@ impl Device {
 
     /// The GPU's UUID, model and address.
     pub fn identity(&self) -> Result<Identity> {
-        let context = self.stream.context();
-        let bytes = context.uuid().during(QUERY)?.bytes;
-        let hex = format!("{:032x}", u128::from_be_bytes(bytemuck::cast(bytes)));
-        let mut address = [0u8; 32];
-        // SAFETY: the driver writes at most the length that it is given.
-        unsafe { sys::cuDeviceGetPCIBusId(address.as_mut_ptr().cast(), address.len() as i32, context.cu_device()) }
-            .result()
-            .during(QUERY)?;
-        Ok(Identity {
-            uuid: format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]),
-            name: context.name().during(QUERY)?,
-            pci_address: CStr::from_bytes_until_nul(&address).during(QUERY)?.to_string_lossy().into_owned(),
-        })
+        Identity::of(self.stream.context().ordinal())
     }
 
     /// The kernels of `source`, compiled for this GPU at their first use.

@@ -1,7 +1,6 @@
 //! From what each rank saw to where a wrong result began.
 
-use std::collections::BTreeMap;
-
+use rankproof_report::peers::{dissenters, like_ranks};
 use rankproof_report::{Failure, Rank};
 
 use crate::examination::Findings;
@@ -26,45 +25,13 @@ pub(crate) fn alone(findings: &[Findings], ranks: &[Rank], backend: Backend, sam
     if !own.is_empty() || same_bits == SameBits::Never {
         return own;
     }
-    let outliers = like_ranks(ranks, backend).into_iter().flat_map(|peers| outliers(&peers, findings));
-    let disagreement = |ranks| Failure {
-        ranks,
-        check: "agreement of like devices".into(),
-        repeat: None,
-        count: 0,
-        index: 0,
-        expected: None,
-        actual: None,
-        worker: None,
+    let outliers = |peers: Vec<usize>| {
+        let votes: Vec<_> = peers.into_iter().map(|rank| (rank, findings[rank].digest)).collect();
+        // Without a majority, nobody is accused.
+        dissenters(&votes).map_or(vec![Vec::new()], |ranks| ranks.into_iter().map(|rank| vec![rank]).collect())
     };
-    outliers.map(disagreement).collect()
-}
-
-/// The sets of ranks that run `backend` on the same model of processor.
-pub(crate) fn like_ranks(ranks: &[Rank], backend: Backend) -> Vec<Vec<usize>> {
-    let mut by_model = BTreeMap::<_, Vec<usize>>::new();
-    for rank in ranks {
-        let model = match rank.gpus.first().filter(|_| backend.uses_gpu()) {
-            Some(gpu) => (&gpu.name, rank.gpus.len()),
-            None => (&rank.cpu, rank.threads),
-        };
-        by_model.entry(model).or_default().push(rank.rank);
-    }
-    by_model.into_values().collect()
-}
-
-/// The ranks outside the majority, each by itself. Without a majority, one empty set: nobody is accused.
-fn outliers(peers: &[usize], findings: &[Findings]) -> Vec<Vec<usize>> {
-    let mut votes = BTreeMap::<u64, usize>::new();
-    for &rank in peers {
-        *votes.entry(findings[rank].digest).or_default() += 1;
-    }
-    match votes.into_iter().find(|&(_, count)| 2 * count > peers.len()) {
-        Some((digest, _)) => {
-            peers.iter().filter(|&&rank| findings[rank].digest != digest).map(|&rank| vec![rank]).collect()
-        }
-        None => vec![Vec::new()],
-    }
+    let accused = like_ranks(ranks, backend).into_iter().flat_map(outliers);
+    accused.map(|ranks| Failure::of_digest(ranks, "agreement of like devices")).collect()
 }
 
 #[cfg(test)]
@@ -76,7 +43,8 @@ mod tests {
             .iter()
             .enumerate()
             .map(|(rank, &(digest, cpu))| {
-                let place = Rank { rank, host: "n01".into(), cpu: cpu.into(), threads: 1, gpus: Vec::new() };
+                let place =
+                    Rank { rank, host: "n01".into(), cpu: cpu.into(), threads: 1, gpus: Vec::new(), shares_gpu: false };
                 (Findings { digest, ..Findings::default() }, place)
             })
             .unzip();

@@ -19,6 +19,8 @@ pub struct Case {
     pub same_bits: SameBits,
     /// The ceiling that its rate is held against.
     pub limit: Limit,
+    /// Whether that ceiling means anything for it.
+    pub has_ceiling: bool,
     /// Whether it is a product, and so runs on [`Operands::Integers`] first.
     pub is_product: bool,
     /// The id of the `vendor` case that does the same job, if that is not `id`.
@@ -36,6 +38,7 @@ impl Case {
             input: input.into(),
             same_bits: SameBits::Repeats,
             limit: Limit::Copy,
+            has_ceiling: true,
             is_product: false,
             vendor_id: None,
             repeats: 21,

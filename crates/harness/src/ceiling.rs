@@ -3,13 +3,12 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
-use rankproof_gpu::{Blas, Device, Gemm, Operand};
+use rankproof_gpu::Device;
 use rankproof_numerics::{Host, Memory, Seeded, threads};
 use rankproof_ranks::{Group, Reduction};
 
 use crate::Limit;
+use crate::dgemm::{Dgemm, OnCpu, OnGpu};
 
 const ATTEMPTS: usize = 3;
 /// Elements to copy on a GPU or on a host's CPUs: far past the caches.
@@ -24,17 +23,8 @@ pub(crate) fn measure(limit: Limit, group: &Group, device: Option<&Device>) -> R
     let per_rank = match (limit, device) {
         (Limit::Copy, Some(device)) => copy_rate(group, device, DEVICE_COPY)?,
         (Limit::Copy, None) => copy_rate(group, &Host, HOST_COPY / group.largest(group.node().size()))?,
-        (Limit::Dgemm, Some(device)) => {
-            let blas = Blas::new(device)?;
-            dgemm_rate(group, device, |n, a, c| {
-                Ok(blas.gemm(Gemm::new(n, n, n), Operand::new(a, n), Operand::new(a, n), Operand::new(c, n))?)
-            })?
-        }
-        (Limit::Dgemm, None) => dgemm_rate(group, &Host, |n, a, c| {
-            let a = MatRef::from_column_major_slice(a, n, n);
-            matmul(MatMut::from_column_major_slice_mut(c, n, n), Accum::Replace, a, a, 1.0, Par::rayon(0));
-            Ok(())
-        })?,
+        (Limit::Dgemm, Some(device)) => dgemm_rate(group, &OnGpu::new(device)?)?,
+        (Limit::Dgemm, None) => dgemm_rate(group, &OnCpu)?,
     };
     Ok(per_rank * group.size() as f64)
 }
@@ -47,15 +37,12 @@ fn copy_rate<M: Memory>(group: &Group, memory: &M, len: usize) -> Result<f64> {
     Ok((COPIES * 2 * len * size_of::<f64>()) as f64 / seconds)
 }
 
-fn dgemm_rate<M: Memory>(
-    group: &Group,
-    memory: &M,
-    square: impl Fn(usize, &M::Slice<f64>, &mut M::Slice<f64>) -> Result<()>,
-) -> Result<f64> {
+fn dgemm_rate(group: &Group, dgemm: &impl Dgemm) -> Result<f64> {
+    let memory = dgemm.memory();
     let mut best_rate: f64 = 0.0;
     for n in DGEMM_ORDERS {
         let (a, mut c) = (random_buffer(memory, n * n)?, memory.zeros(n * n)?);
-        let seconds = best_seconds(group, memory, || square(n, &a, &mut c))?;
+        let seconds = best_seconds(group, memory, || dgemm.multiply(n, &a, &a, &mut c))?;
         best_rate = best_rate.max(2.0 * (n as f64).powi(3) / seconds);
         if seconds > DGEMM_SECONDS {
             break;

@@ -98,7 +98,9 @@ impl<'a> Evidence<'a> {
                 failure.index = exchange.incoming().range(sender).start;
             }
             let sender = exchange.incoming().owner(failure.index);
-            failure.ranks = if sender == receiver { vec![receiver] } else { vec![sender, receiver] };
+            // What several damaged messages have in common is their receiver.
+            failure.ranks =
+                if sender == receiver || damaged.len() > 1 { vec![receiver] } else { vec![sender, receiver] };
         }
         Ok(())
     }

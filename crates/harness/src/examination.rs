@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rankproof_numerics::Seeded;
 use rankproof_ranks::{Group, Reduction, deadline};
-use rankproof_report::{Check, Failure, Number, Seconds};
+use rankproof_report::{Check, Estimate, Failure, Number, Seconds};
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Origin, Standard, Step};
-use crate::{Case, Evidence, Fault, FaultKind, Operands, SameBits, SetUp, Trial, Work};
+use crate::{Case, Evidence, Fault, FaultKind, Operands, SameBits, SetUp, Trial, Turn, Work};
 
 /// Fewer repeats give no median worth the name, whatever they cost.
 const FEWEST_REPEATS: usize = 3;
@@ -35,7 +35,7 @@ pub(crate) struct Findings {
     pub digest: u64,
     pub value: Option<Number>,
     pub work: Work,
-    pub median_seconds: f64,
+    pub seconds: Option<Estimate>,
     pub phase_seconds: BTreeMap<String, f64>,
     pub counts: Vec<(String, u64)>,
     pub note: Option<String>,
@@ -56,6 +56,8 @@ pub(crate) struct Examination<'a> {
     /// The fault that this rank is to suffer.
     pub fault: Option<FaultKind>,
     pub seed: u64,
+    /// Ranks that compute alone can take turns, so that they do not slow each other. All have one count.
+    pub turn: Turn,
 }
 
 /// The outcome on one rank.
@@ -110,7 +112,7 @@ impl Examination<'_> {
             }
         }
         findings.checks.push(Check { name: "bad repeats".into(), error: Number(bad_repeats), bound: Number(0.0) });
-        findings.median_seconds = Seconds::of(samples.clone()).median;
+        findings.seconds = Estimate::of(&samples);
         findings.phase_seconds =
             phases.into_iter().map(|(name, samples)| (name.into(), Seconds::of(samples).median)).collect();
         Ok(samples)
@@ -123,14 +125,23 @@ impl Examination<'_> {
         standard: Standard,
         findings: &mut Findings,
     ) -> Result<(Vec<Step>, Duration)> {
-        let due = self.fault.filter(|&kind| self.victim(kind) == execution);
+        let due = self.fault.filter(|&kind| self.strikes(kind, execution));
         let mut fault = due.map_or_else(Fault::default, Fault::new);
         trial.reset()?;
         self.world.barrier();
-        let start = Instant::now();
-        trial.execute(&mut fault)?;
-        let duration = start.elapsed();
-        deadline::progress();
+        let mut duration = Duration::ZERO;
+        for turn in 0..self.turn.count {
+            if turn == self.turn.index {
+                let start = Instant::now();
+                trial.execute(&mut fault)?;
+                fault.offer_rank(start);
+                duration = start.elapsed();
+                deadline::progress();
+            }
+            if self.turn.count > 1 {
+                self.world.idle_until_all_arrive(Duration::MAX);
+            }
+        }
         findings.fault_planted |= due.is_some() && !fault.is_pending();
 
         let mut evidence = Evidence::new(self.group, standard);
@@ -139,15 +150,21 @@ impl Examination<'_> {
         Ok((evidence.steps, duration))
     }
 
-    /// The execution that suffers a fault. A low bit lies within any bound, so it flips where bits are promised.
-    fn victim(&self, kind: FaultKind) -> Execution {
+    /// Whether this execution suffers the fault. A low bit lies within any bound, so it flips where bits are promised.
+    fn strikes(&self, kind: FaultKind, execution: Execution) -> bool {
         match (kind, self.case.same_bits) {
-            (FaultKind::Bitflip, SameBits::Never) if self.case.is_product => Execution::Integers,
+            (FaultKind::Bitflip, SameBits::Never) if self.case.is_product => execution == Execution::Integers,
             (FaultKind::Bitflip, _) => {
                 let sure_repeats = self.repeats.unwrap_or(FEWEST_REPEATS.min(self.case.repeats));
-                Execution::Repeat(1 + Seeded::new(self.seed, "faulty repeat").bits(0) as usize % sure_repeats)
+                execution
+                    == Execution::Repeat(1 + Seeded::new(self.seed, "faulty repeat").bits(0) as usize % sure_repeats)
             }
-            (FaultKind::Nan, _) => Execution::Checked,
+            (FaultKind::Nan | FaultKind::Stale | FaultKind::Hang | FaultKind::Crash, _) => {
+                execution == Execution::Checked
+            }
+            // The exact run would catch any size of error, and so tell nothing of the bounds.
+            (FaultKind::RelativeError(_), _) => execution != Execution::Integers,
+            (FaultKind::F32 | FaultKind::Slow, _) => true,
         }
     }
 }

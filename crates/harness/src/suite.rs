@@ -1,12 +1,17 @@
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rankproof_numerics::Digest;
 use rankproof_ranks::deadline;
-use rankproof_report::{self as report, Ceiling, Report, Seconds, Stage, Status};
+use rankproof_report::peers::SlowMargin;
+use rankproof_report::{self as report, Ceiling, Report, SameBits, Stage, Status};
 
-use crate::examination::{Examination, Examined, Findings};
-use crate::{Case, Injection, Judge, Output, SetUp, Site, Unsupported, Work, Workload, blame, ceiling};
+use crate::examination::{Examination, Examined};
+use crate::{Case, FaultKind, Injection, Judge, Output, SetUp, Site, Turn, Unsupported, Workload, ceiling, entry};
+
+/// A rank is named slow only if it is so in this many further runs of the case.
+const RETESTS: usize = 2;
+const RETEST_REPEATS: usize = 11;
 
 /// How thoroughly cases are run.
 #[derive(Clone, Debug)]
@@ -15,40 +20,66 @@ pub struct Settings {
     pub repeats: Option<usize>,
     /// How long one case may go on repeating.
     pub time_limit: Duration,
-    /// A fault to plant in the together stage.
+    /// A fault to plant in the together stage, or in both if it is `slow`.
     pub injection: Option<Injection>,
     /// Whether to measure the hardware's ceilings.
     pub ceilings: bool,
+    /// When a rank of the alone stage is slow.
+    pub slow_margin: SlowMargin,
+    /// By id and input, the digests of results that are the same everywhere.
+    pub golden: BTreeMap<(String, String), String>,
+}
+
+impl Default for Settings {
+    /// Two repeats, and nothing else.
+    fn default() -> Self {
+        Self {
+            repeats: Some(2),
+            time_limit: Duration::ZERO,
+            injection: None,
+            ceilings: false,
+            slow_margin: SlowMargin::from_percent(None),
+            golden: BTreeMap::new(),
+        }
+    }
 }
 
 /// The [`Judge`] that checks and times every case, and adds it to rank 0's report.
 pub struct Suite<'a> {
-    site: &'a Site,
-    settings: Settings,
-    report: &'a mut Report,
+    pub(crate) site: &'a Site,
+    /// They may be changed between workloads.
+    pub settings: Settings,
+    pub(crate) report: &'a mut Report,
     after_case: &'a mut dyn FnMut(&Report) -> Result<()>,
     /// The site of the workload that is running: `site`, or this rank alone.
     computing: Site,
     stage: Stage,
-    fault_planted: bool,
+    /// Whether cases have run before, and replace their entries.
+    repeating: bool,
+    found_wrong: bool,
+    /// The places in the report of the cases that the injected fault struck, on rank 0.
+    pub(crate) struck: Vec<usize>,
 }
 
 impl<'a> Suite<'a> {
-    /// Rank 0's `report` must list the ranks. It is shown to `after_case` whenever it grows.
+    /// Rank 0's `report` must list the ranks. It is shown to `after_case` whenever it changes.
     pub fn new(
         site: &'a Site,
         settings: Settings,
         report: &'a mut Report,
         after_case: &'a mut dyn FnMut(&Report) -> Result<()>,
     ) -> Self {
+        let (computing, stage) = (site.clone(), Stage::Together);
         Self {
             site,
             settings,
             report,
             after_case,
-            computing: site.clone(),
-            stage: Stage::Together,
-            fault_planted: false,
+            computing,
+            stage,
+            repeating: false,
+            found_wrong: false,
+            struck: Vec::new(),
         }
     }
 
@@ -62,13 +93,39 @@ impl<'a> Suite<'a> {
         if site.backends.is_empty() { Ok(None) } else { workload.run(&site, self) }
     }
 
+    /// Calls `round` with the time left, until `duration` has passed or a result is wrong. A case that
+    /// runs again must keep its bits, and replaces its entry, so the report does not grow. Collective.
+    pub fn repeat_for(
+        &mut self,
+        duration: Duration,
+        mut round: impl FnMut(&mut Self, Duration) -> Result<()>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            round(self, duration.saturating_sub(start.elapsed()))?;
+            self.repeating = true;
+            if self.found_wrong || self.site.group.any(start.elapsed() >= duration) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Whether any ranks are held against each other for speed. Collective.
+    pub fn judges_speed(&self) -> bool {
+        self.site.backends.iter().any(|&backend| self.judges_speed_on(backend))
+    }
+
+    fn judges_speed_on(&self, backend: report::Backend) -> bool {
+        self.site.group.any(!self.settings.slow_margin.judged(&self.report.ranks, backend).is_empty())
+    }
+
     /// Whether the injected fault has found a place to strike. Collective.
     pub fn fault_was_planted(&self) -> bool {
-        self.site.group.any(self.fault_planted)
+        self.site.group.any(!self.struck.is_empty())
     }
 
     fn ceiling(&mut self, case: &Case) -> Result<Option<f64>> {
-        if !self.settings.ceilings || self.stage == Stage::Alone {
+        if !(self.settings.ceilings && case.has_ceiling) || self.stage == Stage::Alone {
             return Ok(None);
         }
         let (limit, gpu) = (case.limit, case.backend.uses_gpu());
@@ -81,129 +138,126 @@ impl<'a> Suite<'a> {
         Ok(Some(per_second))
     }
 
-    fn examine(&self, case: &Case, set_up: SetUp) -> Result<Examined> {
-        let world = &self.site.group;
-        let injection =
-            self.settings.injection.filter(|injection| injection.rank == world.rank() && self.stage == Stage::Together);
+    /// Rank 0's entry, and this rank's result.
+    fn examine(
+        &mut self,
+        case: &Case,
+        set_up: SetUp,
+        repeats: Option<usize>,
+        turn: Turn,
+    ) -> Result<(Option<report::Case>, Vec<f64>)> {
+        let (world, ceiling) = (&self.site.group, self.ceiling(case)?);
+        let applies = |fault: &Injection| {
+            fault.rank == world.rank() && (self.stage == Stage::Together || fault.kind == FaultKind::Slow)
+        };
         let examination = Examination {
             case,
             group: &self.computing.group,
             world,
-            repeats: self.settings.repeats,
+            repeats,
             time_limit: self.settings.time_limit,
-            fault: injection.map(|injection| injection.kind),
+            fault: self.settings.injection.filter(applies).map(|injection| injection.kind),
             seed: self.site.seed,
+            turn: Turn { count: world.largest(turn.count), ..turn },
         };
-        examination.run(set_up)
+        let Examined { findings, samples, result } = examination.run(set_up)?;
+        let Some(findings) = world.gather(&findings) else { return Ok((None, result)) };
+        if findings.iter().any(|rank| rank.fault_planted) {
+            self.struck.push(self.report.cases.len());
+        }
+        Ok((Some(entry::examined(self.report, case, self.stage, &findings, samples, ceiling)), result))
     }
 
-    fn blank_entry(&self, case: &Case, status: Status) -> report::Case {
-        report::Case {
-            id: case.id.clone(),
-            backend: case.backend,
-            stage: self.stage,
-            input: case.input.clone(),
-            status,
-            reason: None,
-            value: None,
-            digest: None,
-            same_bits: case.same_bits,
-            checks: Vec::new(),
-            failures: Vec::new(),
-            seconds: None,
-            rank_seconds: Vec::new(),
-            phase_seconds: Default::default(),
-            counts: Default::default(),
-            note: None,
-            bytes: 0,
-            flops: 0,
-            bytes_per_second: None,
-            flops_per_second: None,
-            ceiling_share: None,
-            vendor_id: case.vendor_id.clone().unwrap_or_else(|| case.id.clone()),
-        }
-    }
-
-    /// The report's entry, from the findings of all ranks.
-    fn entry(&self, case: &Case, findings: &[Findings], samples: Vec<f64>, ceiling: Option<f64>) -> report::Case {
-        let (failures, parts) = match self.stage {
-            Stage::Together => (blame::together(findings), findings),
-            Stage::Alone => (blame::alone(findings, &self.report.ranks, case.backend, case.same_bits), &findings[..1]),
+    /// Examines an alone case whose times are compared. Collective.
+    fn examine_speed(&mut self, case: &Case, set_up: SetUp) -> Result<Option<report::Case>> {
+        let Site { group: world, on_node, on_gpu, .. } = self.site;
+        let margin = self.settings.slow_margin;
+        let turn = if case.backend.uses_gpu() { *on_gpu } else { *on_node };
+        let (mut entry, _) = self.examine(case, set_up, self.settings.repeats, turn)?;
+        let slow_in = |report: &Report, entry: &Option<report::Case>| {
+            let right = entry.as_ref().filter(|entry| entry.status == Status::Pass);
+            right.map(|entry| margin.slow_ranks(&report.ranks, entry)).unwrap_or_default()
         };
-        let seconds = Seconds::of(samples);
-        let work = parts.iter().fold(Work::default(), |total, part| total + part.work);
-        let rate = |amount: u64| (amount > 0 && seconds.median > 0.0).then(|| amount as f64 / seconds.median);
-        let limited_rate = match case.limit {
-            report::Limit::Copy => rate(work.bytes),
-            report::Limit::Dgemm => rate(work.flops),
-        };
-        let mut entry = report::Case {
-            reason: failures
-                .first()
-                .map(|failure| format!("{}: {failure}", self.report.describe_ranks(&failure.ranks))),
-            value: findings[0].value,
-            digest: Some(parts.iter().fold(Digest::default(), |total, part| total + Digest(part.digest)).to_string()),
-            checks: findings[0].checks.clone(),
-            rank_seconds: findings.iter().map(|rank| rank.median_seconds).collect(),
-            note: findings[0].note.clone(),
-            bytes: work.bytes,
-            flops: work.flops,
-            bytes_per_second: rate(work.bytes),
-            flops_per_second: rate(work.flops),
-            ceiling_share: limited_rate.zip(ceiling).map(|(rate, ceiling)| rate / ceiling),
-            ..self.blank_entry(case, if failures.is_empty() { Status::Pass } else { Status::Wrong })
-        };
-        for rank in findings {
-            for (worst, check) in entry.checks.iter_mut().zip(&rank.checks) {
-                if check.share_of_bound() > worst.share_of_bound() {
-                    *worst = check.clone();
-                }
+        let mut slow = slow_in(self.report, &entry);
+        for _ in 0..RETESTS {
+            if !world.any(!slow.is_empty()) {
+                return Ok(entry);
             }
-            for (name, &seconds) in &rank.phase_seconds {
-                let longest = entry.phase_seconds.entry(name.clone()).or_default();
-                *longest = longest.max(seconds);
+            // With the node to itself, a rank is not slowed by its neighbours' use of links and cores.
+            entry = self.examine(case, set_up, Some(RETEST_REPEATS), *on_node)?.0;
+            slow = slow_in(self.report, &entry).into_iter().filter(|(rank, _)| slow.contains_key(rank)).collect();
+        }
+        let is_slow = world.broadcast(0, Some(slow.clone())).contains_key(&world.rank());
+        let telemetry = (is_slow && case.backend.uses_gpu()).then(|| {
+            let readings = self.site.device().identity().and_then(|gpu| gpu.telemetry());
+            readings.unwrap_or_else(|error| BTreeMap::from([("unavailable:".into(), error.to_string())]))
+        });
+        if let Some((entry, mut telemetry)) = entry.as_mut().zip(world.gather(&telemetry)) {
+            for (&rank, ratio) in &slow {
+                let cause = format!("{ratio:.2}× the median time of like devices, and slow in {RETESTS} retests");
+                entry.reason.get_or_insert_with(|| format!("{}: {cause}", self.report.describe_ranks(&[rank])));
+                self.report.accuse(vec![rank], format!("{}: {cause}", entry.title())).telemetry =
+                    telemetry[rank].take().unwrap_or_default();
+                entry.status = Status::Slow;
+                entry.slow_ranks.push(rank);
             }
         }
-        for (name, count) in parts.iter().flat_map(|part| &part.counts) {
-            *entry.counts.entry(name.clone()).or_default() += count;
-        }
-        report::Case { failures, seconds: Some(seconds), ..entry }
+        Ok(entry)
     }
 
     /// Adds rank 0's `entry` to the report, and tells every rank whether it is right.
-    fn publish(&mut self, entry: Option<report::Case>) -> Result<bool> {
-        let wrong = entry.as_ref().is_some_and(|entry| entry.status == Status::Wrong);
-        let shown = entry.map_or(Ok(()), |entry| {
-            for failure in entry.failures.iter().filter(|failure| !failure.ranks.is_empty()) {
-                self.report.accuse(
-                    failure.ranks.clone(),
-                    format!("{} on {}, {}: {failure}", entry.id, entry.backend, entry.stage),
-                );
-            }
-            self.report.cases.push(entry);
-            (self.after_case)(self.report)
+    pub(crate) fn publish(&mut self, entry: Option<report::Case>) -> Result<bool> {
+        let shown = entry.map_or(Ok(false), |entry| {
+            let wrong = self.record(entry);
+            (self.after_case)(self.report).map(|()| wrong)
         });
-        self.site.group.agree(shown)?;
-        Ok(!self.site.group.any(wrong))
+        let wrong = self.site.group.any(self.site.group.agree(shown)?);
+        self.found_wrong |= wrong;
+        Ok(!wrong)
+    }
+
+    /// Says whether the case is wrong.
+    fn record(&mut self, mut entry: report::Case) -> bool {
+        let golden = self.settings.golden.get(&(entry.id.clone(), entry.input.clone()));
+        let golden = golden.filter(|_| entry.same_bits == SameBits::Everywhere).map(String::as_str);
+        entry::check_digest(self.report, &mut entry, "golden digest", golden);
+        let earlier = self.report.cases.iter().position(|earlier| self.repeating && earlier.key() == entry.key());
+        let earlier_digest = earlier
+            .filter(|_| entry.same_bits > SameBits::Never)
+            .and_then(|place| self.report.cases[place].digest.as_deref());
+        entry::check_digest(self.report, &mut entry, "digest of the round before", earlier_digest);
+
+        for failure in entry.failures.iter().filter(|failure| !failure.ranks.is_empty()) {
+            self.report.accuse(failure.ranks.clone(), format!("{}: {failure}", entry.title()));
+        }
+        let wrong = entry.status == Status::Wrong;
+        match earlier.map(|place| &mut self.report.cases[place]) {
+            Some(earlier) if earlier.status.verdict() > entry.status.verdict() => {}
+            Some(earlier) => *earlier = entry,
+            None => self.report.cases.push(entry),
+        }
+        wrong
     }
 }
 
 impl Judge for Suite<'_> {
     fn case(&mut self, case: Case, set_up: SetUp) -> Result<Option<Vec<f64>>> {
-        let name = format!("{} on {}", case.id, case.backend);
-        deadline::enter(format!("{name}, {}", self.stage));
-        let ceiling = self.ceiling(&case)?;
-        let Examined { findings, samples, result } = match self.examine(&case, set_up) {
+        let blank = entry::blank(&case, self.stage, self.computing.group.size(), Status::Unsupported);
+        deadline::enter(blank.title());
+        let is_compared = self.stage == Stage::Alone && self.settings.slow_margin.excess_in(blank.workload()).is_some();
+        let outcome = if is_compared && self.judges_speed_on(case.backend) {
+            self.examine_speed(&case, set_up).map(|entry| (entry, None))
+        } else {
+            self.examine(&case, set_up, self.settings.repeats, Turn::ONLY).map(|(entry, result)| (entry, Some(result)))
+        };
+        let (entry, result) = match outcome {
             Ok(examined) => examined,
             Err(error) => {
-                let Unsupported(reason) = error.downcast().context(name)?;
-                let entry = report::Case { reason: Some(reason), ..self.blank_entry(&case, Status::Unsupported) };
-                self.publish(self.site.group.is_root().then_some(entry))?;
-                return Ok(None);
+                let Unsupported(reason) = error.downcast().context(blank.title())?;
+                (self.site.group.is_root().then_some(report::Case { reason: Some(reason), ..blank }), None)
             }
         };
-        self.fault_planted |= findings.fault_planted;
-        let entry = self.site.group.gather(&findings).map(|findings| self.entry(&case, &findings, samples, ceiling));
-        Ok(self.publish(entry)?.then_some(result))
+        let is_right = self.publish(entry)?;
+        Ok(result.filter(|_| is_right))
     }
 }

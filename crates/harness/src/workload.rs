@@ -28,6 +28,23 @@ pub struct Site {
     pub backends: Vec<Backend>,
     /// What generated data follows from.
     pub seed: u64,
+    /// This rank's place among the ranks of its node.
+    pub on_node: Turn,
+    /// Its place among the ranks that use its first GPU.
+    pub on_gpu: Turn,
+}
+
+/// A rank's place among those that share some hardware.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Turn {
+    /// From 0.
+    pub index: usize,
+    /// How many share it.
+    pub count: usize,
+}
+
+impl Turn {
+    pub(crate) const ONLY: Self = Self { index: 0, count: 1 };
 }
 
 impl Site {

@@ -2,12 +2,15 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::World;
 
 /// Variables in which launchers give a process its rank. A Slurm batch script or prolog has none.
 const RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"];
+const UNBOUND_VARIABLE: &str = "RANKPROOF_UNBOUND";
+const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 /// A launcher that sees these starts its ranks on the scheduler's hosts, or within its slots.
 const SCHEDULER_PREFIXES: [&str; 7] = ["SLURM_", "PBS_", "LSB_", "LSF_", "SGE_", "PE_HOSTFILE", "HYDRA_HOST_FILE"];
 
@@ -16,14 +19,40 @@ pub fn launcher_rank() -> Option<usize> {
     RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok())
 }
 
+/// The number of ranks that a launcher says it started.
+pub fn launcher_size() -> Option<usize> {
+    SIZE_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok())
+}
+
+/// Whether [`command`] started this process, which then has to place itself.
+pub fn is_unbound() -> bool {
+    env::var_os(UNBOUND_VARIABLE).is_some()
+}
+
+/// The launcher that belongs to the MPI library in use, unless `$RANKPROOF_MPIEXEC` names one.
+///
+/// It is looked for beside the library first, because a prolog has no modules on its `PATH`.
+pub fn launcher() -> PathBuf {
+    let beside_library =
+        World::library_path().and_then(|library| Some(library.parent()?.parent()?.join("bin/mpiexec")));
+    let flavour = if World::library().starts_with("Open MPI") { "openmpi" } else { "mpich" };
+    // Debian keeps its MPIs side by side, under these names.
+    let of_debian = PathBuf::from(format!("/usr/bin/mpiexec.{flavour}"));
+    let found = beside_library.into_iter().chain([of_debian]).find(|path| path.is_file());
+    env::var_os("RANKPROOF_MPIEXEC").map(PathBuf::from).or(found).unwrap_or_else(|| "mpiexec".into())
+}
+
 /// The command that runs `ranks` copies of `program` on this host, unbound, even as root and with
-/// more ranks than cores. `$RANKPROOF_MPIEXEC` names another launcher than `mpiexec`.
+/// more ranks than cores.
 pub fn command(ranks: usize, program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(env::var_os("RANKPROOF_MPIEXEC").unwrap_or_else(|| "mpiexec".into()));
+    let mut command = Command::new(launcher());
     for (name, _) in env::vars_os() {
         if SCHEDULER_PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
             command.env_remove(name);
         }
+    }
+    if env::var_os("PATH").is_none() {
+        command.env("PATH", "/usr/bin:/bin");
     }
     if World::library().starts_with("Open MPI") {
         command.args(["--allow-run-as-root", "--oversubscribe", "--quiet", "--host", &format!("localhost:{ranks}")]);
@@ -45,6 +74,6 @@ pub fn command(ranks: usize, program: impl AsRef<OsStr>) -> Command {
             }
         }
     }
-    command.args(["--bind-to", "none", "-n", &ranks.to_string()]).arg(program);
+    command.env(UNBOUND_VARIABLE, "1").args(["--bind-to", "none", "-n", &ranks.to_string()]).arg(program);
     command
 }

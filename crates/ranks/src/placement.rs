@@ -23,6 +23,30 @@ fn share_of_cores(masks: &[Vec<usize>], rank: usize) -> usize {
     (share + 1e-6) as usize
 }
 
+/// Confines the calling thread, and those that it starts, to the allowed cores on the NUMA node of the
+/// device at this PCI address. Where the system does not say, or none is allowed, nothing changes.
+pub fn move_near(pci_address: &str) {
+    let near = std::fs::read_to_string(format!("/sys/bus/pci/devices/{pci_address}/local_cpulist")).unwrap_or_default();
+    let cores: Vec<usize> = allowed_cores().into_iter().filter(|&core| is_listed(&near, core)).collect();
+    #[cfg(target_os = "linux")]
+    if !cores.is_empty() {
+        // SAFETY: an all-zero set is valid, and the cores came from a set of the same size.
+        unsafe {
+            let mut mask: libc::cpu_set_t = std::mem::zeroed();
+            cores.into_iter().for_each(|core| libc::CPU_SET(core, &mut mask));
+            libc::sched_setaffinity(0, size_of_val(&mask), &mask);
+        }
+    }
+}
+
+/// `list` reads like `0-15,32-47`.
+fn is_listed(list: &str, core: usize) -> bool {
+    list.trim().split(',').any(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        first.parse().ok().zip(last.parse().ok()).is_some_and(|(first, last)| (first..=last).contains(&core))
+    })
+}
+
 #[cfg(target_os = "linux")]
 fn allowed_cores() -> Vec<usize> {
     // SAFETY: an all-zero set is valid, and the call writes at most the size that it is given.
@@ -46,6 +70,12 @@ mod tests {
     fn unbound_ranks_divide_the_cores_and_bound_ones_keep_theirs() {
         assert_eq!(share_of_cores(&vec![(0..12).collect(); 3], 0), 4);
         assert_eq!(share_of_cores(&[vec![0, 1, 2], vec![3]], 0), 3);
+    }
+
+    #[test]
+    fn a_core_list_has_ranges_and_single_cores() {
+        assert!((0..10).filter(|&core| is_listed("0-2,7\n", core)).eq([0, 1, 2, 7]));
+        assert!(!is_listed("", 0));
     }
 
     #[test]

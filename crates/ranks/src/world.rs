@@ -1,4 +1,7 @@
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use mpi::environment::Universe;
@@ -49,8 +52,23 @@ impl World {
         name.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
-    /// The name of this rank's host. MPI must have started.
-    pub fn host() -> String {
-        mpi::environment::processor_name().unwrap_or_else(|name| String::from_utf8_lossy(name.as_bytes()).into_owned())
+    /// The file of the MPI library, if it is a shared one.
+    pub fn library_path() -> Option<PathBuf> {
+        // SAFETY: `dladdr` fills `found` with a file name that lives as long as the library.
+        unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            let is_known = libc::dladdr(libc::dlsym(libc::RTLD_DEFAULT, c"MPI_Init".as_ptr()), &mut found) != 0;
+            is_known.then(|| OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
+        }
+    }
+
+    /// Whether MPI takes device addresses, if it can say. Open MPI and MPICH can, once started.
+    pub fn is_cuda_aware() -> Option<bool> {
+        // SAFETY: both declare `int MPIX_Query_cuda_support(void)`.
+        unsafe {
+            let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
+            let query = std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> c_int>>(symbol)?;
+            Some(query() != 0)
+        }
     }
 }

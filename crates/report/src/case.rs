@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Number, Verdict};
+use crate::{Estimate, Number, Seconds, Verdict};
 
 /// One computation on one backend: what was checked, and how long it took.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Case {
     /// The workload and the operation, such as `sparse/spmv/csr`.
     pub id: String,
@@ -16,6 +17,8 @@ pub struct Case {
     pub stage: Stage,
     /// The input and its size. Cases with the same id, input and seed compute the same thing.
     pub input: String,
+    /// How many ranks shared it: 1 in the alone stage.
+    pub rank_count: usize,
     /// How it went.
     pub status: Status,
     /// Why it is unsupported, wrong or slow.
@@ -37,9 +40,12 @@ pub struct Case {
     /// The time of the slowest rank in each repeat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<Seconds>,
-    /// Each rank's own median time.
+    /// Each rank's own time. In a merged report, ranks that did not run the case have none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rank_seconds: Vec<f64>,
+    pub rank_seconds: Vec<Option<Estimate>>,
+    /// The ranks that are slower than their peers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slow_ranks: Vec<usize>,
     /// The median time of named parts of the case, on the rank where it is longest.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub phase_seconds: BTreeMap<String, f64>,
@@ -67,21 +73,8 @@ pub struct Case {
 }
 
 /// Who computes a case.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(strum::Display, strum::EnumString, strum::VariantNames)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Backend {
@@ -104,7 +97,7 @@ impl Backend {
 }
 
 /// How the ranks share a case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Stage {
@@ -115,7 +108,7 @@ pub enum Stage {
 }
 
 /// A case's verdict, or that it could not be computed in this way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
@@ -145,7 +138,7 @@ impl Status {
 }
 
 /// Across what a result keeps its bits, from the weakest promise to the strongest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SameBits {
     /// Nothing: it only meets its bound.
@@ -159,7 +152,7 @@ pub enum SameBits {
 }
 
 /// One comparison with the reference.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     /// What was compared.
     pub name: String,
@@ -170,7 +163,7 @@ pub struct Check {
 }
 
 /// The first thing that went wrong on the way to a wrong result.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     /// The rank at fault, the sender and the receiver of a damaged message, or none if unlocated.
     pub ranks: Vec<usize>,
@@ -194,6 +187,22 @@ pub struct Failure {
     pub worker: Option<String>,
 }
 
+impl Failure {
+    /// A failure of which only a differing digest is known.
+    pub fn of_digest(ranks: Vec<usize>, check: &str) -> Self {
+        Self {
+            ranks,
+            check: check.into(),
+            repeat: None,
+            count: 0,
+            index: 0,
+            expected: None,
+            actual: None,
+            worker: None,
+        }
+    }
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}", self.check)?;
@@ -212,28 +221,52 @@ impl fmt::Display for Failure {
     }
 }
 
-/// The times of a case's repeats.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seconds {
-    /// The median, by nearest rank.
-    pub median: f64,
-    /// The 90th percentile, by nearest rank.
-    pub p90: f64,
-    /// Every repeat, in order.
-    pub samples: Vec<f64>,
-}
-
-impl Seconds {
-    /// Summarises `samples`, of which there must be one or more.
-    pub fn of(samples: Vec<f64>) -> Self {
-        let mut sorted = samples.clone();
-        sorted.sort_by(f64::total_cmp);
-        let percentile = |percent: usize| sorted[(sorted.len() * percent).div_ceil(100) - 1];
-        Self { median: percentile(50), p90: percentile(90), samples }
-    }
-}
-
 impl Case {
+    /// A case of which nothing more is known.
+    pub fn new(id: String, backend: Backend, stage: Stage, input: String, status: Status) -> Self {
+        Self {
+            vendor_id: id.clone(),
+            id,
+            backend,
+            stage,
+            input,
+            rank_count: 1,
+            status,
+            reason: None,
+            value: None,
+            digest: None,
+            same_bits: SameBits::Never,
+            checks: Vec::new(),
+            failures: Vec::new(),
+            seconds: None,
+            rank_seconds: Vec::new(),
+            slow_ranks: Vec::new(),
+            phase_seconds: BTreeMap::new(),
+            counts: BTreeMap::new(),
+            note: None,
+            bytes: 0,
+            flops: 0,
+            bytes_per_second: None,
+            flops_per_second: None,
+            ceiling_share: None,
+        }
+    }
+
+    /// What two cases share if they are the same computation.
+    pub fn key(&self) -> (&str, Backend, Stage, &str) {
+        (&self.id, self.backend, self.stage, &self.input)
+    }
+
+    /// The first part of the id.
+    pub fn workload(&self) -> &str {
+        self.id.split('/').next().unwrap_or_default()
+    }
+
+    /// The id, the backend and, if the ranks were alone, that.
+    pub fn title(&self) -> String {
+        format!("{} on {}{}", self.id, self.backend, if self.stage == Stage::Alone { ", alone" } else { "" })
+    }
+
     /// The median time, if it was timed.
     pub fn median_seconds(&self) -> Option<f64> {
         self.seconds.as_ref().map(|seconds| seconds.median)
@@ -250,17 +283,5 @@ impl Check {
     pub fn share_of_bound(&self) -> f64 {
         let share = if self.error.0 == 0.0 { 0.0 } else { self.error.0 / self.bound.0 };
         if share.is_nan() { f64::INFINITY } else { share }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn percentiles_go_by_nearest_rank() {
-        let seconds = Seconds::of((1..=100).rev().map(f64::from).collect());
-        assert_eq!((seconds.median, seconds.p90), (50.0, 90.0));
-        assert_eq!(Seconds::of(vec![2.0]).p90, 2.0);
     }
 }

@@ -1,21 +1,22 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A double that reads back to the same bits. JSON has no non-finite numbers, so those are the
 /// strings `"NaN"`, `"inf"` and `"-inf"`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "Stored", into = "Stored")]
 pub struct Number(pub f64);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 enum Stored {
     Finite(f64),
     NonFinite(NonFinite),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 enum NonFinite {
     NaN,
     #[serde(rename = "inf")]

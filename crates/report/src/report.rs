@@ -1,14 +1,16 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Case, Verdict};
+use crate::{Backend, Case, Status, Verdict};
 
 /// The version of the JSON format that this build writes.
 pub const SCHEMA: u32 = 1;
 
 /// Everything that one run found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// The version of the format.
     pub schema: u32,
@@ -23,8 +25,15 @@ pub struct Report {
     pub seed: u64,
     /// A command that repeats the run.
     pub command: String,
+    /// When it started, in seconds since 1970.
+    pub started: u64,
     /// Where each rank ran.
     pub ranks: Vec<Rank>,
+    /// For each host, the GPUs that its ranks could see and did not test.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub untested_gpus: BTreeMap<String, Vec<Gpu>>,
+    /// What the run says of each host.
+    pub hosts: BTreeMap<String, HostStatus>,
     /// The ranks and links at fault.
     pub suspects: Vec<Suspect>,
     /// The cases that have finished, in order.
@@ -36,7 +45,7 @@ pub struct Report {
 }
 
 /// Where one rank ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Rank {
     /// Its number.
     pub rank: usize,
@@ -48,10 +57,25 @@ pub struct Rank {
     pub threads: usize,
     /// The GPUs that it tested.
     pub gpus: Vec<Gpu>,
+    /// Whether another rank used one of them too.
+    pub shares_gpu: bool,
+}
+
+/// What is known of a host, from the least telling to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum HostStatus {
+    /// Its run ended early, or failed in a way that neither accuses nor clears it.
+    Untested,
+    /// Everything ran, and nothing points at it.
+    Passed,
+    /// It is at fault, and should be drained.
+    Failed,
 }
 
 /// One GPU.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Gpu {
     /// As `nvidia-smi -L` prints it.
     pub uuid: String,
@@ -62,7 +86,7 @@ pub struct Gpu {
 }
 
 /// A rank, or a link between two, that is at fault.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Suspect {
     /// One rank, or the two ends of a link.
     pub ranks: Vec<usize>,
@@ -70,10 +94,13 @@ pub struct Suspect {
     pub reason: String,
     /// A command that repeats the failure.
     pub replay: String,
+    /// For a slow GPU: its clocks, temperature, throttle reasons and ECC counts, just after the retest.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub telemetry: BTreeMap<String, String>,
 }
 
 /// What keeps a case from running faster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Limit {
     /// The bytes read and written per second by a large copy.
@@ -83,7 +110,7 @@ pub enum Limit {
 }
 
 /// A limit as measured on all ranks at once.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ceiling {
     /// What was measured.
     pub limit: Limit,
@@ -103,7 +130,10 @@ impl Report {
             label,
             seed,
             command,
+            started: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
             ranks: Vec::new(),
+            untested_gpus: BTreeMap::new(),
+            hosts: BTreeMap::new(),
             suspects: Vec::new(),
             cases: Vec::new(),
             ceilings: Vec::new(),
@@ -117,13 +147,49 @@ impl Report {
         let of_cases = self.cases.iter().filter_map(|case| case.status.verdict()).max();
         self.error = error.or_else(|| of_cases.is_none().then(|| "nothing was checked: no case is supported".into()));
         self.verdict = of_cases.max(self.error.as_ref().map(|_| Verdict::Error)).unwrap_or(Verdict::Error);
+        self.judge_hosts();
+    }
+
+    /// Sets `hosts` from the suspects and the verdict.
+    pub fn judge_hosts(&mut self) {
+        let unlocated = self
+            .cases
+            .iter()
+            .any(|case| case.status == Status::Wrong && case.failures.iter().all(|failure| failure.ranks.is_empty()));
+        let one_host = self.ranks.iter().all(|rank| rank.host == self.ranks[0].host);
+        let unaccused = match (unlocated, &self.error) {
+            (true, _) if one_host => HostStatus::Failed,
+            (false, None) => HostStatus::Passed,
+            _ => HostStatus::Untested,
+        };
+        self.hosts = self.ranks.iter().map(|rank| (rank.host.clone(), unaccused)).collect();
+        for suspect in &self.suspects {
+            let hosts: BTreeSet<_> =
+                suspect.ranks.iter().filter_map(|&rank| Some(&self.ranks.get(rank)?.host)).collect();
+            for &host in &hosts {
+                // Either end of a link between two hosts may be healthy.
+                let status = self.hosts.get_mut(host).expect("every rank's host is listed");
+                *status = if hosts.len() == 1 || *status == HostStatus::Failed {
+                    HostStatus::Failed
+                } else {
+                    HostStatus::Untested
+                };
+            }
+        }
+    }
+
+    /// The names of the hosts with this status.
+    pub fn hosts_that_are(&self, status: HostStatus) -> Vec<&str> {
+        self.hosts.iter().filter(|&(_, &known)| known == status).map(|(host, _)| host.as_str()).collect()
     }
 
     /// Accuses `ranks`, unless they stand accused already.
-    pub fn accuse(&mut self, ranks: Vec<usize>, reason: String) {
-        if !self.suspects.iter().any(|suspect| suspect.ranks == ranks) {
-            self.suspects.push(Suspect { ranks, reason, replay: self.command.clone() });
-        }
+    pub fn accuse(&mut self, ranks: Vec<usize>, reason: String) -> &mut Suspect {
+        let known = self.suspects.iter().position(|suspect| suspect.ranks == ranks).unwrap_or_else(|| {
+            self.suspects.push(Suspect { ranks, reason, replay: self.command.clone(), telemetry: BTreeMap::new() });
+            self.suspects.len() - 1
+        });
+        &mut self.suspects[known]
     }
 
     /// How many times as fast `case` is as the `vendor` case that does its job.

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::text::{duration, error_against_bound, one_line, three_digits};
-use crate::{Case, Limit, Report, Stage, Status};
+use crate::text::{self, duration, error_against_bound, listed, one_line, three_digits};
+use crate::{Case, HostStatus, Report, Stage};
 
 const COLUMNS: [&str; 10] =
     ["case", "backend", "status", "median", "p90", "GB/s", "GFlop/s", "of ceiling", "vs vendor", "error / bound"];
@@ -17,23 +17,29 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     if !report.label.is_empty() {
         writeln!(to, "{}\n", one_line(&report.label))?;
     }
-    // The cases of the alone stage repeat the others at a small size, so only their failures show.
-    let shown =
-        |case: &&Case| case.stage == Stage::Together || !matches!(case.status, Status::Pass | Status::Unsupported);
-    let cases: Vec<&Case> = report.cases.iter().filter(shown).collect();
+    let cases = report.notable_cases();
     for alike in cases.chunk_by(|left, right| (&left.input, left.stage) == (&right.input, right.stage)) {
         write_cases(report, alike, to)?;
     }
     for ceiling in &report.ceilings {
-        let (name, unit) = match ceiling.limit {
-            Limit::Copy => ("copy", "GB/s"),
-            Limit::Dgemm => ("DGEMM", "GFlop/s"),
-        };
-        let processor = if ceiling.gpu { "GPU" } else { "CPU" };
-        writeln!(to, "ceiling: {processor} {name} {} {unit}", three_digits(ceiling.per_second / 1e9))?;
+        writeln!(to, "ceiling: {}", text::ceiling(ceiling))?;
     }
+    let untested = report
+        .untested_gpus
+        .iter()
+        .flat_map(|(host, gpus)| gpus.iter().map(move |gpu| format!("{} on {host}", gpu.uuid)));
+    write_list("GPUs that no rank tested", &untested.collect::<Vec<_>>(), to)?;
     write_suspects(report, to)?;
+    if report.hosts.len() > 1 {
+        write_list("hosts passed", &report.hosts_that_are(HostStatus::Passed), to)?;
+        write_list("hosts untested", &report.hosts_that_are(HostStatus::Untested), to)?;
+    }
+    write_list("hosts to drain", &report.hosts_that_are(HostStatus::Failed), to)?;
     writeln!(to, "{}", report.verdict_line())
+}
+
+fn write_list(title: &str, names: &[impl AsRef<str>], to: &mut dyn Write) -> io::Result<()> {
+    if names.is_empty() { Ok(()) } else { writeln!(to, "{title}: {}", listed(names)) }
 }
 
 fn write_cases(report: &Report, cases: &[&Case], to: &mut dyn Write) -> io::Result<()> {
@@ -56,7 +62,7 @@ fn write_cases(report: &Report, cases: &[&Case], to: &mut dyn Write) -> io::Resu
         let counts = case.counts.iter().map(|(name, count)| format!("{name}: {count}"));
         let remarks: Vec<String> = case.reason.iter().chain(&case.note).cloned().chain(counts).collect();
         if !remarks.is_empty() {
-            writeln!(to, " {} on {}: {}", case.id, case.backend, one_line(&remarks.join("; ")))?;
+            writeln!(to, " {} on {}: {}", one_line(&case.id), case.backend, one_line(&remarks.join("; ")))?;
         }
     }
     writeln!(to)
@@ -66,7 +72,7 @@ fn row(report: &Report, case: &Case) -> [String; COLUMNS.len()] {
     let cell = |value: Option<f64>, show: fn(f64) -> String| value.map(show).unwrap_or_default();
     let in_billions = |rate: f64| three_digits(rate / 1e9);
     [
-        case.id.clone(),
+        one_line(&case.id),
         case.backend.to_string(),
         case.status.to_string(),
         cell(case.median_seconds(), duration),
@@ -83,6 +89,8 @@ fn write_suspects(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     for suspect in report.suspects.iter().take(MOST_SUSPECTS) {
         writeln!(to, "suspect: {}", one_line(&report.describe_ranks(&suspect.ranks)))?;
         writeln!(to, "  {}\n  replay: {}", one_line(&suspect.reason), one_line(&suspect.replay))?;
+        let readings: Vec<String> = suspect.telemetry.iter().map(|(name, value)| format!("{name} {value}")).collect();
+        write_list("  telemetry", &readings, to)?;
     }
     if report.suspects.len() > MOST_SUSPECTS {
         writeln!(to, "and {} more suspects, which --json lists", report.suspects.len() - MOST_SUSPECTS)?;

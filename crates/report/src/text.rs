@@ -1,6 +1,11 @@
 //! Words and numbers as every format for people shows them.
 
-use crate::{Case, Report, Status, Verdict};
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::{Case, Ceiling, Limit, Report, Stage, Status, Verdict};
 
 /// Three significant digits, or all before the point.
 pub(crate) fn three_digits(value: f64) -> String {
@@ -20,9 +25,17 @@ pub(crate) fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Control characters in a user's text would start new lines or drive the terminal.
+/// Control characters in a user's text would start new lines, drive the terminal or break XML.
 pub(crate) fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(|letter: char| letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'), " ")
+}
+
+pub(crate) fn ceiling(ceiling: &Ceiling) -> String {
+    let (name, unit) = match ceiling.limit {
+        Limit::Copy => ("copy", "GB/s"),
+        Limit::Dgemm => ("DGEMM", "GFlop/s"),
+    };
+    format!("{} {name} {} {unit}", if ceiling.gpu { "GPU" } else { "CPU" }, three_digits(ceiling.per_second / 1e9))
 }
 
 pub(crate) fn error_against_bound(case: &Case) -> String {
@@ -33,7 +46,26 @@ pub(crate) fn error_against_bound(case: &Case) -> String {
     }
 }
 
+/// Names for a line of text: all of a few, or the first of many.
+pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
+    const MOST: usize = 24;
+    let shown: Vec<&str> = names.iter().take(MOST).map(AsRef::as_ref).collect();
+    let more = if names.len() > MOST { format!(" and {} more", names.len() - MOST) } else { String::new() };
+    one_line(&(shown.join(", ") + &more))
+}
+
 impl Report {
+    /// The cases that people want to see. A passing alone case is left out if its workload also ran together.
+    pub(crate) fn notable_cases(&self) -> Vec<&Case> {
+        let together: BTreeSet<&str> =
+            self.cases.iter().filter(|case| case.stage == Stage::Together).map(|case| case.id.as_str()).collect();
+        let is_repeat = |case: &Case| case.stage == Stage::Alone && together.contains(case.id.as_str());
+        self.cases
+            .iter()
+            .filter(|case| !(is_repeat(case) && matches!(case.status, Status::Pass | Status::Unsupported)))
+            .collect()
+    }
+
     /// A rank with its host and GPUs, or a link with both ends.
     pub fn describe_ranks(&self, ranks: &[usize]) -> String {
         let describe = |&number: &usize| {
@@ -67,4 +99,19 @@ impl Report {
         };
         one_line(&format!("{}: {cause}", self.verdict.to_string().to_uppercase()))
     }
+}
+
+/// Fills in a template. The `.html` or `.xml` of its name makes every value be escaped.
+pub(crate) fn render(name: &str, template: &str, values: &impl Serialize, to: &mut dyn Write) -> io::Result<()> {
+    let mut environment = minijinja::Environment::new();
+    environment.set_syntax(
+        minijinja::syntax::SyntaxConfig::builder()
+            .trim_blocks(true)
+            .lstrip_blocks(true)
+            .build()
+            .map_err(io::Error::other)?,
+    );
+    let text =
+        environment.render_named_str(name, template, minijinja::value::Serde(values)).map_err(io::Error::other)?;
+    writeln!(to, "{text}")
 }

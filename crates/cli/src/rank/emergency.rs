@@ -1,17 +1,23 @@
 //! Ends the job when one rank panics, stalls or fails alone, so that the others never wait for ever.
 //!
-//! The rank exits without ending MPI, which makes every launcher kill the rest.
+//! A supervisor is told, and ends all ranks. Without one the rank exits without ending MPI, which
+//! makes the launcher kill the rest.
 
 use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rankproof_ranks::deadline::{self, Stall};
-use rankproof_report::{Report, Verdict};
+use rankproof_report::{Report, Status, Verdict};
 
 use crate::lifeline::{self, Message};
 use crate::options::Options;
 use crate::outputs::Outputs;
+use crate::progress::{self, Progress};
+
+/// A supervisor needs a moment to hear the other ranks.
+const SUPERVISOR_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What the thread that ends the job needs to know.
 struct State {
@@ -19,6 +25,7 @@ struct State {
     outputs: Outputs,
     /// Rank 0's report so far.
     report: Report,
+    progress: Option<Progress>,
     /// The status, once the verdict is written.
     settled: Option<u8>,
 }
@@ -31,12 +38,14 @@ fn state() -> MutexGuard<'static, Option<State>> {
 
 /// Call it before MPI starts, which can hang too.
 pub fn prepare(rank: usize, options: &Options) {
-    let report = options.blank_report(None);
-    if rank == 0 {
+    let connected = lifeline::connect(rank);
+    let (report, speaks) = (options.blank_report(None), rank == 0 && !lifeline::exists());
+    if speaks {
         // If this fails, it fails again once the ranks can agree on it.
-        let _ = options.outputs.update(&report);
+        let _ = options.outputs.begin(&report);
     }
-    *state() = Some(State { rank, outputs: options.outputs.clone(), report, settled: None });
+    let progress = speaks.then(Progress::start);
+    *state() = Some(State { rank, outputs: options.outputs.clone(), report, progress, settled: None });
     std::panic::set_hook(Box::new(|panic| fail(&panic.to_string().replace('\n', " "))));
     deadline::watch(options.timeout, |Stall { stage, in_mpi, duration }| {
         let seconds = duration.as_secs_f64();
@@ -46,19 +55,52 @@ pub fn prepare(rank: usize, options: &Options) {
             end_job(&format!("made no progress for {seconds:.0} s in {stage}"), true)
         }
     });
-    if let Err(error) = lifeline::connect(rank) {
+    if let Err(error) = connected {
         fail(&format!("cannot reach the process that started it: {error}"));
+    }
+    if rank == 0 {
+        progress::follow(|stage, percent| {
+            state()
+                .iter_mut()
+                .flat_map(|state| &mut state.progress)
+                .for_each(|progress| progress.show(&stage, percent));
+            lifeline::send(Message::Stage(stage, percent));
+        });
     }
 }
 
+/// Clears the progress bar, before the report is printed.
+pub fn hide_progress() {
+    state().iter_mut().for_each(|state| state.progress = None);
+}
+
 /// Stores rank 0's unfinished report where it will outlive a crash.
-pub fn record(report: &Report) -> Result<()> {
-    lifeline::send(Message::Progress(Box::new(report.clone())));
-    let outputs = state().as_mut().map(|state| {
-        state.report = report.clone();
-        state.outputs.clone()
-    });
-    outputs.map_or(Ok(()), |outputs| outputs.update(report))
+#[derive(Default)]
+pub struct Recorder {
+    not_before: Option<Instant>,
+}
+
+impl Recorder {
+    /// The report of a large job takes long to write. Past this time, writing gets a tenth of the run.
+    const CHEAP: Duration = Duration::from_millis(100);
+
+    pub fn record(&mut self, report: &Report) -> Result<()> {
+        let (start, is_wrong) = (Instant::now(), report.cases.last().is_some_and(|case| case.status == Status::Wrong));
+        if !is_wrong && self.not_before.is_some_and(|time| start < time) {
+            return Ok(());
+        }
+        if lifeline::exists() {
+            lifeline::send(Message::Progress(Box::new(report.clone())));
+        } else {
+            let outputs = state().as_mut().map(|state| {
+                state.report = report.clone();
+                state.outputs.clone()
+            });
+            outputs.map_or(Ok(()), |outputs| outputs.update(report))?;
+        }
+        self.not_before = (start.elapsed() > Self::CHEAP).then(|| start + 10 * start.elapsed());
+        Ok(())
+    }
 }
 
 /// From now on the verdict stands, whatever happens while MPI ends.
@@ -71,20 +113,24 @@ pub fn fail(cause: &str) -> ! {
     end_job(&format!("failed in {}: {cause}", deadline::stage()), true)
 }
 
-fn end_job(what_happened: &str, is_own_fault: bool) -> ! {
+/// `what_happened` follows the words "rank N".
+pub fn end_job(what_happened: &str, is_own_fault: bool) -> ! {
     // The lock is never released: of several threads in trouble, one speaks.
     let mut state = state();
-    let State { rank, outputs, report, settled } = state.as_mut().expect("the state was prepared");
+    let State { rank, outputs, report, progress, settled } = state.as_mut().expect("the state was prepared");
+    *progress = None;
     let cause = format!("rank {rank} {what_happened}");
-    let supervised = lifeline::send(Message::Fatal { cause: cause.clone(), is_own_fault });
-    if *rank == 0 && settled.is_none() && !supervised {
+    if lifeline::exists() {
+        lifeline::send(Message::Fatal { cause, is_own_fault });
+        std::thread::sleep(SUPERVISOR_PATIENCE);
+    } else if *rank == 0 && settled.is_none() {
         if is_own_fault {
             report.accuse(vec![0], cause.clone());
         }
         report.conclude(Some(cause));
         outputs.finish(report);
-    } else if !supervised {
-        let _ = writeln!(io::stderr(), "error: {cause}");
+    } else {
+        let _ = writeln!(io::stderr(), "error: {cause} (on {})", report.ranks[0].host);
     }
     signal_hook::low_level::exit(settled.unwrap_or(report.verdict.max(Verdict::Error).exit_status()).into())
 }

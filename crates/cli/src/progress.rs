@@ -1,0 +1,74 @@
+//! What rank 0 is doing, on standard error: a bar on a terminal, plain lines in a log.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use rankproof_ranks::deadline;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A log gets a line for each workload, and within one no more often than this.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+
+pub enum Progress {
+    Terminal(ProgressBar),
+    Log { start: Instant, last_line: Instant, workload: String },
+}
+
+impl Progress {
+    pub fn start() -> Self {
+        if io::stderr().is_terminal() {
+            let bar = ProgressBar::new(100).with_message("starting");
+            bar.set_style(style(false));
+            bar.enable_steady_tick(POLL_INTERVAL);
+            Self::Terminal(bar)
+        } else {
+            Self::Log { start: Instant::now(), last_line: Instant::now(), workload: String::new() }
+        }
+    }
+
+    pub fn show(&mut self, stage: &str, percent: u64) {
+        match self {
+            Self::Terminal(bar) => {
+                bar.set_style(style(percent > 0));
+                bar.set_position(percent);
+                bar.set_message(stage.to_string());
+            }
+            Self::Log { start, last_line, workload } => {
+                let now_running = stage.split_once('/').map_or(workload.as_str(), |(workload, _)| workload);
+                if now_running != workload || last_line.elapsed() > LOG_INTERVAL {
+                    (*workload, *last_line) = (now_running.into(), Instant::now());
+                    let share = if percent > 0 { format!(", {percent}%") } else { String::new() };
+                    let _ = writeln!(io::stderr(), "[{:6.1} s] {stage}{share}", start.elapsed().as_secs_f64());
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Self::Terminal(bar) = self {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+fn style(with_bar: bool) -> ProgressStyle {
+    let template = if with_bar {
+        "{spinner} {elapsed_precise} {msg} {bar:30} {pos}%"
+    } else {
+        "{spinner} {elapsed_precise} {msg}"
+    };
+    ProgressStyle::with_template(template).expect("the template is valid")
+}
+
+/// Starts a thread that keeps telling `show` this process's stage and percentage.
+pub fn follow(mut show: impl FnMut(String, u64) + Send + 'static) {
+    std::thread::spawn(move || {
+        loop {
+            show(deadline::stage(), deadline::percent_done());
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    });
+}

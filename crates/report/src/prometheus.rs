@@ -1,0 +1,77 @@
+//! The report in Prometheus's text format, for the node exporter's textfile collector.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use crate::{Case, HostStatus, Report, Status, Verdict};
+
+type Labels = Vec<(&'static str, String)>;
+
+struct Gauges<'a> {
+    /// Every series has it, so that the files of several runs can lie side by side.
+    run_label: &'a str,
+    to: &'a mut dyn Write,
+}
+
+impl Gauges<'_> {
+    fn write(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, f64)>) -> io::Result<()> {
+        // The collector drops a whole file for one repeated series.
+        let series: BTreeMap<Labels, f64> = series.into_iter().collect();
+        if !series.is_empty() {
+            writeln!(self.to, "# HELP rankproof_{name} {help}\n# TYPE rankproof_{name} gauge")?;
+        }
+        for (labels, value) in series {
+            let quote = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+            let pairs: String = labels.iter().map(|(name, value)| format!(",{name}=\"{}\"", quote(value))).collect();
+            let value = if value == f64::INFINITY { "+Inf".into() } else { value.to_string() };
+            writeln!(self.to, "rankproof_{name}{{label=\"{}\"{pairs}}} {value}", quote(self.run_label))?;
+        }
+        Ok(())
+    }
+}
+
+fn case_labels(case: &Case) -> Labels {
+    let Case { id, backend, stage, input, rank_count, .. } = case;
+    let values = [id.clone(), backend.to_string(), stage.to_string(), input.clone(), rank_count.to_string()];
+    ["case", "backend", "stage", "input", "ranks"].into_iter().zip(values).collect()
+}
+
+/// Writes `report`.
+pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
+    let mut gauges = Gauges { run_label: &report.label, to };
+    let verdicts = [Verdict::Pass, Verdict::Slow, Verdict::Error, Verdict::Wrong];
+    let is_verdict = |verdict: Verdict| (vec![("verdict", verdict.to_string())], f64::from(verdict == report.verdict));
+    gauges.write("verdict", "1 for the verdict of the run.", verdicts.map(is_verdict))?;
+    gauges.write(
+        "exit_status",
+        "0 pass, 3 error, 4 slow, 5 wrong.",
+        [(Vec::new(), report.verdict.exit_status().into())],
+    )?;
+    gauges.write("start_time_seconds", "When the run started, since 1970.", [(Vec::new(), report.started as f64)])?;
+    gauges.write("gpus_tested", "How many GPUs the ranks used.", [(Vec::new(), report.gpu_count() as f64)])?;
+
+    let hosts = report
+        .hosts
+        .iter()
+        .map(|(host, &status)| (vec![("host", host.clone())], f64::from(status == HostStatus::Failed)));
+    gauges.write("host_failed", "1 if the host should be drained.", hosts)?;
+    let accused = report.suspects.iter().flat_map(|suspect| &suspect.ranks).filter_map(|&rank| report.ranks.get(rank));
+    let suspects = accused.map(|rank| {
+        let uuids: Vec<&str> = rank.gpus.iter().map(|gpu| gpu.uuid.as_str()).collect();
+        (vec![("rank", rank.rank.to_string()), ("host", rank.host.clone()), ("uuid", uuids.join(","))], 1.0)
+    });
+    gauges.write("suspect", "1 for each rank that is at fault, or at an end of a faulty link.", suspects)?;
+
+    let mut for_cases = |name, help, value: &dyn Fn(&Case) -> Option<f64>| {
+        let checked = report.cases.iter().filter(|case| case.status != Status::Unsupported);
+        gauges.write(name, help, checked.filter_map(|case| Some((case_labels(case), value(case)?))))
+    };
+    for_cases("case_passed", "1 if the case is right and no rank is slow.", &|case| {
+        Some(f64::from(case.status == Status::Pass))
+    })?;
+    for_cases("case_seconds", "The median time of the slowest rank.", &Case::median_seconds)?;
+    for_cases("case_ceiling_ratio", "The rate over the ceiling measured in the run.", &|case| case.ceiling_share)?;
+    for_cases("case_error_ratio", "The error over its bound; above 1 is wrong.", &|case| {
+        Some(case.tightest_check()?.share_of_bound())
+    })
+}

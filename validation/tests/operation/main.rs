@@ -1,0 +1,8 @@
+//! The command as an operator meets it: verdicts, blame, launch mistakes, and how a job ends.
+
+mod endings;
+mod launching;
+mod verdicts;
+
+/// The smallest job that has cases.
+const SMALL: &str = "sparse --generate stencil7:6 --format csr --backend cpu";

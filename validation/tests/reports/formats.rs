@@ -1,0 +1,101 @@
+use rankproof_report::*;
+use rankproof_validation::Rankproof;
+
+use crate::{failing, passing, rendered, store};
+
+#[test]
+fn table() {
+    insta::assert_snapshot!(
+        [passing(1, 2), failing(5)].map(|report| rendered(|to| table::write(&report, to))).join("\n\n")
+    );
+}
+
+#[test]
+fn json() {
+    let text = rendered(|to| json::write(&failing(1), to));
+    assert_eq!(rendered(|to| json::write(&json::read(&text).unwrap(), to)), text);
+    insta::assert_snapshot!(text.replace(r#"{"id""#, "\n{\"id\""));
+}
+
+#[test]
+fn junit() {
+    insta::assert_snapshot!(rendered(|to| junit::write(&failing(2), to)));
+}
+
+#[test]
+fn prometheus() {
+    insta::assert_snapshot!(rendered(|to| prometheus::write(&failing(2), to)));
+}
+
+#[test]
+fn html() {
+    let page = rendered(|to| html::write(&failing(2), to));
+    assert!(!page.contains("<i>&") && !page.contains("http"));
+    insta::assert_snapshot!(page.split_once("<body>").unwrap().1);
+}
+
+#[test]
+fn every_format_and_the_status_agree_on_every_verdict() {
+    let (mut slow, mut unfinished) = (passing(1, 2), passing(1, 2));
+    slow.cases[0].status = Status::Slow;
+    slow.conclude(None);
+    unfinished.conclude(Some("rank 1 died".into()));
+    let runs = [
+        (passing(1, 2), "pass", 0, ""),
+        (unfinished, "error", 3, "error"),
+        (slow, "slow", 4, "failure"),
+        (failing(2), "wrong", 5, "failure"),
+    ];
+    for (report, verdict, status, element) in runs {
+        let rankproof = Rankproof::in_scratch();
+        store(&rankproof, "run.json", &report);
+        let finished =
+            rankproof.run("report run.json --html a.html --junit a.xml --prometheus a.prom").expect_status(status);
+        let [page, xml, metrics] =
+            ["a.html", "a.xml", "a.prom"].map(|name| std::fs::read_to_string(rankproof.path(name)).unwrap());
+        assert!(finished.stdout.lines().last().unwrap().starts_with(&verdict.to_uppercase()));
+        assert!(page.contains(&format!("<h1 class=\"{verdict}\">{}", verdict.to_uppercase())));
+        assert!(metrics.contains(&format!("verdict=\"{verdict}\"}} 1\n")));
+        assert_eq!(
+            ["error", "failure"].map(|kind| xml.contains(&format!("<{kind} "))),
+            ["error", "failure"].map(|kind| kind == element)
+        );
+    }
+}
+
+#[test]
+fn the_table_of_4096_ranks_is_as_short_as_that_of_8() {
+    let lines = |ranks| rendered(|to| table::write(&failing(ranks), to));
+    assert_eq!(lines(4096).lines().count(), lines(8).lines().count());
+    assert!(lines(4096).lines().all(|line| line.chars().count() < 200));
+}
+
+#[test]
+fn a_damaged_or_newer_report_is_refused_with_the_cause() {
+    let rankproof = Rankproof::in_scratch();
+    rankproof.write("cut.json", &rendered(|to| json::write(&passing(1, 1), to))[..100]);
+    rankproof.write("newer.json", r#"{"schema": 2, "verdict": {}}"#);
+    rankproof.write("other.json", r#"{"name": "x"}"#);
+    let refusal = |name| rankproof.run(&format!("report {name}")).expect_status(2).stderr;
+    insta::assert_snapshot!(["cut.json", "newer.json", "other.json", "absent.json"].map(refusal).concat());
+}
+
+#[test]
+fn stored_reports_open_whole() {
+    for stored in [include_str!("../../data/reports/schema-1.json")] {
+        let again = rendered(|to| json::write(&json::read(stored).unwrap(), to));
+        assert_eq!(
+            serde_json::from_str::<serde_json::Value>(&again).unwrap(),
+            serde_json::from_str::<serde_json::Value>(stored).unwrap()
+        );
+    }
+}
+
+#[test]
+fn the_published_schema_is_that_of_the_types() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/report.schema.json");
+    if std::env::var_os("INSTA_UPDATE").is_some_and(|mode| mode == "always") {
+        std::fs::write(path, json::schema()).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == json::schema(), "run this test with INSTA_UPDATE=always");
+}

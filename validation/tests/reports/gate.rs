@@ -1,0 +1,42 @@
+//! The decision of `ci/bench-compare`, on stored estimates.
+
+use std::process::Command;
+
+use rankproof_validation::Finished;
+
+/// The gate's verdict on benchmarks that took these nanoseconds, ±2%, in each round of each revision.
+fn gate(benchmarks: &[(&str, &[f64], &[f64])]) -> Finished {
+    let folder = tempfile::tempdir().unwrap();
+    for (number, &(id, base, new)) in benchmarks.iter().enumerate() {
+        for (revision, rounds) in [("base", base), ("new", new)] {
+            for (round, time) in rounds.iter().enumerate() {
+                let place = folder.path().join(format!("{revision}/{round}/group/{number}/new"));
+                std::fs::create_dir_all(&place).unwrap();
+                let interval = serde_json::json!({ "lower_bound": 0.98 * time, "upper_bound": 1.02 * time });
+                let estimates =
+                    serde_json::json!({ "median": { "confidence_interval": interval, "point_estimate": time } });
+                std::fs::write(place.join("estimates.json"), estimates.to_string()).unwrap();
+                std::fs::write(place.join("benchmark.json"), serde_json::json!({ "full_id": id }).to_string()).unwrap();
+            }
+        }
+    }
+    Command::new(env!("CARGO_BIN_EXE_bench-gate")).arg(folder.path()).arg("10").output().unwrap().into()
+}
+
+#[test]
+fn a_lasting_slowdown_fails_and_a_noisy_round_does_not() {
+    let finished = gate(&[
+        ("noisy", &[1000.0, 1010.0], &[1900.0, 1020.0]),
+        ("slower", &[2000.0, 2900.0], &[2600.0, 2650.0]),
+        ("unsure", &[1000.0], &[1120.0]),
+        ("added", &[], &[500.0]),
+        ("removed", &[500.0], &[]),
+    ]);
+    insta::assert_snapshot!(finished.expect_status(4).stdout);
+}
+
+#[test]
+fn equal_revisions_pass_and_nothing_in_common_is_an_error() {
+    gate(&[("same", &[1000.0], &[1000.0])]).expect_status(0);
+    gate(&[("added", &[], &[500.0])]).expect_status(3);
+}
