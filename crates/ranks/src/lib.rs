@@ -11,10 +11,12 @@ pub mod launch;
 mod messages;
 mod partition;
 pub mod placement;
+mod tally;
 mod world;
 
 pub use exchange::{Exchange, Tampering, Transport};
 pub use group::{Group, PeerFailed, Reduction};
 pub use mpi;
 pub use partition::Partition;
+pub use tally::{Tallier, Tally};
 pub use world::World;
