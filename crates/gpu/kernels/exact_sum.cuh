@@ -40,33 +40,54 @@ __device__ inline double anchor(int position) { return __hiloint2double((positio
 __device__ inline int bin_position(int top, int level) { return max(top - level * BIN_WIDTH, 0); }
 __device__ inline int exponent(double term) { return __double2hiint(term) >> 20 & 0x7ff; }
 
+// Loops over terms count: NVRTC does not always unroll a range-based one, and then spills the terms.
 template <int BATCH> __device__ inline int largest_exponent(const double (&terms)[BATCH]) {
   int largest = 0;
 #pragma unroll
-  for (double term : terms) largest = max(largest, __double2hiint(term) & 0x7fffffff);
+  for (int n = 0; n < BATCH; n++) largest = max(largest, __double2hiint(terms[n]) & 0x7fffffff);
   return largest >> 20;
+}
+
+// High words compare as floats do, which takes the magnitude for free. The largest are NaN as floats.
+template <int BATCH> __device__ inline bool any_too_large_in_warp(const double (&terms)[BATCH], int top) {
+  const float limit = __int_as_float((top - GUARD_BITS + 1) << 20);
+  bool too_large = false;
+#pragma unroll
+  for (int n = 0; n < BATCH; n++) too_large |= !(fabsf(__int_as_float(__double2hiint(terms[n]))) < limit);
+  return __any_sync(ALL_LANES, too_large);
 }
 
 template <int BATCH> __device__ inline bool any_left_in_warp(const double (&terms)[BATCH]) {
   u32 high = 0, low = 0;
 #pragma unroll
-  for (double term : terms) high |= __double2hiint(term), low |= __double2loint(term);
+  for (int n = 0; n < BATCH; n++) high |= __double2hiint(terms[n]), low |= __double2loint(terms[n]);
   return __any_sync(ALL_LANES, (high << 1 | low) != 0);
 }
 
 // Moves into `bin` what it can hold of each term. The intrinsics keep the compiler from fusing.
 template <int BATCH> __device__ inline void absorb(double& bin, double (&terms)[BATCH]) {
 #pragma unroll
-  for (double& term : terms) {
-    const double sum = __dadd_rn(bin, term);
-    term = __dsub_rn(term, __dsub_rn(sum, bin));
+  for (int n = 0; n < BATCH; n++) {
+    const double sum = __dadd_rn(bin, terms[n]);
+    terms[n] = __dsub_rn(terms[n], __dsub_rn(sum, bin));
     bin = sum;
   }
 }
 
+// The warp's sum of values below 2^52 in magnitude.
+__device__ inline i64 sum_of_units(i64 units) {
+#if __CUDA_ARCH__ >= 800
+  constexpr int HALF = 26;
+  const int high = __reduce_add_sync(ALL_LANES, int(units >> HALF));
+  return i64(high) * (1 << HALF) + __reduce_add_sync(ALL_LANES, u32(units) % (1 << HALF));
+#else
+  return warp_sum(units);
+#endif
+}
+
 // Adds the warp's total of `units` · 2^position to its limbs: three lanes take a digit each.
 __device__ inline void deposit(i64* words, i64 units, int position) {
-  units = warp_sum(units);
+  units = sum_of_units(units);
   const int shift = position % 32;
   const i64 upper = units >> (32 - shift);
   const i64 digit = lane() == 0 ? i64(u64(units) << shift) & DIGIT_MASK : lane() == 1 ? upper & DIGIT_MASK : upper >> 32;
@@ -109,10 +130,10 @@ struct Sum {
 
   // Pad a short batch with zeros.
   template <int BATCH> __device__ void add(double (&terms)[BATCH]) {
-    if (terms_left < BATCH || __any_sync(ALL_LANES, largest_exponent(terms) + GUARD_BITS > top)) move_bins(terms);
+    if (terms_left < BATCH || any_too_large_in_warp(terms, top)) move_bins(terms);
     terms_left -= BATCH;
 #pragma unroll
-    for (double& bin : near) absorb(bin, terms);
+    for (int level = 0; level < NEAR_BINS; level++) absorb(near[level], terms);
     for (int level = NEAR_BINS; any_left_in_warp(terms); level++) {
       double bin = level < used ? deep[level] : anchor(bin_position(top, level));
       absorb(bin, terms);
@@ -130,7 +151,7 @@ struct Sum {
     int largest = warp_max(largest_exponent(terms));
     if (largest > HIGHEST_EXPONENT) {
 #pragma unroll
-      for (double& term : terms) term = remove_extreme(words, term);
+      for (int n = 0; n < BATCH; n++) terms[n] = remove_extreme(words, terms[n]);
       largest = warp_max(largest_exponent(terms));
     }
     top = min(largest + GUARD_BITS + HEADROOM_BITS, HIGHEST_POSITION);
@@ -143,24 +164,38 @@ struct Sum {
 
 // One thread's share of one maximum: the twin of `Peak` in rankproof-numerics.
 struct Peak {
-  i64 key = key_of(__longlong_as_double(0xfffull << 52));
+  double largest = __longlong_as_double(i64(0xfffull << 52));
+  // Comparisons miss NaN and the sign of zero. The maximum is negative only if every value is.
+  int common_bits = -1;
+  bool has_nan = false;
 
-  __device__ static i64 key_of(double value) {
-    constexpr i64 LARGEST = 0x7fffffffffffffffll;
-    const i64 bits = __double_as_longlong(value);
-    return isnan(value) ? LARGEST : bits ^ (bits >> 63 & LARGEST);
+  __device__ void add(double value) {
+    largest = value > largest ? value : largest;
+    common_bits &= __double2hiint(value);
+    has_nan |= isnan(value);
   }
 
-  __device__ void add(double value) { key = max(key, key_of(value)); }
+  __device__ i64 key() const {
+    constexpr i64 LARGEST = 0x7fffffffffffffffll;
+    const i64 magnitude = __double_as_longlong(largest) & LARGEST;
+    return has_nan ? LARGEST : common_bits < 0 ? ~magnitude : magnitude;
+  }
 };
+
+// Counts this block as finished. One ordered atomic costs less than a plain one between two fences.
+__device__ inline bool is_last_block(u32* finished_blocks) {
+  u32 before;
+  asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(finished_blocks), "r"(gridDim.x - 1) : "memory");
+  return before == gridDim.x - 1;
+}
 
 // Merges the warps' words, then the blocks', and hands them to the host. Sums come first, then peaks.
 template <int SUM_WORDS, int ALL_WORDS>
 __device__ inline void publish(const i64 (&words)[WARPS][ALL_WORDS], const Workspace& workspace) {
   // Flipping the sign bit makes zero the least key, as `totals` needs.
   constexpr u64 SIGN = 1ull << 63;
-  __syncthreads();
-  for (int word = threadIdx.x; word < ALL_WORDS; word += THREADS) {
+#pragma unroll 1
+  for (u32 word = threadIdx.x; word < ALL_WORDS; word += THREADS) {
     i64 merged = words[0][word];
 #pragma unroll
     for (int warp = 1; warp < WARPS; warp++)
@@ -172,15 +207,25 @@ __device__ inline void publish(const i64 (&words)[WARPS][ALL_WORDS], const Works
   if (gridDim.x == 1) return;
 
   __syncthreads();
-  bool last = false;
-  if (threadIdx.x == 0) {
-    __threadfence();
-    last = atomicInc(workspace.finished_blocks, gridDim.x - 1) == gridDim.x - 1;
-    if (last) __threadfence();
-  }
-  if (!__syncthreads_or(last)) return;
-  for (int word = threadIdx.x; word < ALL_WORDS; word += THREADS)
+  if (!__syncthreads_or(threadIdx.x == 0 && is_last_block(workspace.finished_blocks))) return;
+#pragma unroll 1
+  for (u32 word = threadIdx.x; word < ALL_WORDS; word += THREADS)
     workspace.host[word] = atomicExch(&workspace.totals[word], 0) ^ (word < SUM_WORDS ? 0 : SIGN);
+}
+
+// The same for a few small sums, with one trip to memory where `publish` makes three: each word counts
+// its blocks in its low bits, and the block that completes it hands it on.
+constexpr int COUNT_BITS = 7;
+template <int ALL_WORDS>
+__device__ inline void publish_counted(const i64 (&words)[WARPS][ALL_WORDS], const Workspace& workspace) {
+#pragma unroll 1
+  for (u32 word = threadIdx.x; word < ALL_WORDS; word += THREADS) {
+    u64 share = 1;
+#pragma unroll
+    for (int warp = 0; warp < WARPS; warp++) share += u64(words[warp][word]) << COUNT_BITS;
+    const u64 total = atomicAdd(&workspace.totals[word], share) + share;
+    if (total % (1 << COUNT_BITS) == gridDim.x) workspace.totals[word] = 0, workspace.host[word] = i64(total) >> COUNT_BITS;
+  }
 }
 
 // The body of a reduction kernel. The warps share out `batches`; for each, all lanes call
@@ -199,17 +244,22 @@ __device__ inline void reduce(u64 batches, const Workspace& workspace, Visit vis
 #pragma unroll
   for (int sum = 0; sum < SUMS; sum++) sums[sum].words = own_words + sum * WORDS, sums[sum].deep = deep[sum];
 
-  for (u64 batch = thread_in_grid() / WARP; batch < batches; batch += threads_in_grid() / WARP)
-    visit(batch, sums, peaks);
+  // The shuffle shows the compiler that the lanes stay together.
+  const u32 warp_in_grid = blockIdx.x * WARPS + __shfl_sync(ALL_LANES, warp_in_block(), 0);
+  for (u64 batch = warp_in_grid; batch < batches; batch += gridDim.x * WARPS) visit(batch, sums, peaks);
 
 #pragma unroll
   for (int sum = 0; sum < SUMS; sum++) sums[sum].empty();
 #pragma unroll
   for (int peak = 0; peak < PEAKS; peak++) {
-    const i64 key = warp_max(peaks[peak].key);
+    const i64 key = warp_max(peaks[peak].key());
     if (lane() == 0) own_words[SUM_WORDS + peak] = key;
   }
-  publish<SUM_WORDS>(words, workspace);
+  __syncthreads();
+  // With one batch for each warp, the limbs stay far below the 56 bits that the count leaves them.
+  const bool small = gridDim.x > 1 && gridDim.x < 1 << COUNT_BITS && batches <= gridDim.x * WARPS;
+  if (PEAKS == 0 && small) publish_counted(words, workspace);
+  else publish<SUM_WORDS>(words, workspace);
 }
 
 }  // namespace exact
