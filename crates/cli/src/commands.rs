@@ -3,6 +3,7 @@
 mod compare;
 mod doctor;
 mod links;
+mod reduce;
 mod report;
 mod run;
 mod selftest;
@@ -25,6 +26,8 @@ pub enum Command {
     Run(run::Run),
     /// Sparse matrix-vector products and vector operations
     Sparse(sparse::Sparse),
+    /// Exact reductions over a 3-D grid
+    Reduce(reduce::Reduce),
     /// Checked payloads, latency and bandwidth between host and GPU and between ranks
     Links(links::Links),
     /// Plant every kind of fault, and show that it is caught and located
@@ -45,6 +48,7 @@ impl Command {
         let job: &dyn Job = match self {
             Self::Run(job) => job,
             Self::Sparse(job) => job,
+            Self::Reduce(job) => job,
             Self::Links(job) => job,
             Self::Selftest(job) => job,
             Self::Doctor => return doctor::execute(),

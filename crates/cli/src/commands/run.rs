@@ -46,6 +46,7 @@ enum Level {
 #[strum(serialize_all = "lowercase")]
 pub enum Family {
     Sparse,
+    Reduce,
     Links,
 }
 
@@ -63,6 +64,7 @@ impl Family {
     pub fn workloads(self, size: Size) -> Vec<Box<dyn Workload>> {
         match self {
             Self::Sparse => rankproof_sparse::cases::suite(size),
+            Self::Reduce => rankproof_reduce::cases::suite(size),
             Self::Links => vec![Box::new(RankLinks)],
         }
     }

@@ -1,0 +1,157 @@
+use std::ops::Range;
+
+use rankproof_numerics::threads::{self, LIGHT_WORK, vectorized};
+use rankproof_numerics::{Accumulator, Host, Peak};
+use rankproof_ranks::Tally;
+
+use crate::block::{Run, Runs};
+use crate::kernels::{check_lengths, join};
+use crate::{Block, Error, Kernels, Kind, Reduction, exp};
+
+const BATCH: usize = Accumulator::BATCH;
+/// In elements.
+const PREFETCH_DISTANCE: usize = 2 * BATCH;
+type Terms = [f64; BATCH];
+
+/// Kernels on the caller's rayon pool, with the CPU's widest SIMD.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cpu;
+
+impl Kernels for Cpu {
+    type Memory = Host;
+
+    fn memory(&self) -> &Host {
+        &Host
+    }
+
+    fn one(&self, reduction: Reduction, block: &Block, fields: [&[f64]; 3]) -> Result<Tally, Error> {
+        tally([reduction], block, fields).map(|[tally]| tally)
+    }
+
+    fn all(&self, block: &Block, fields: [&[f64]; 3]) -> Result<[Tally; 10], Error> {
+        tally(Reduction::ALL, block, fields)
+    }
+}
+
+fn tally<const N: usize>(reductions: [Reduction; N], block: &Block, fields: [&[f64]; 3]) -> Result<[Tally; N], Error> {
+    check_lengths(block, fields)?;
+    let components = reductions.into_iter().map(Reduction::components).fold(0, usize::max);
+    let of_piece = |cells: Range<usize>| {
+        vectorized(
+            #[inline(always)]
+            || tally_runs(reductions, block.runs(cells), &fields[..components]),
+        )
+    };
+    Ok(threads::fold(block.cells(), LIGHT_WORK / components, of_piece, join))
+}
+
+#[inline(always)]
+fn tally_runs<const N: usize>(reductions: [Reduction; N], mut runs: Runs, fields: &[&[f64]]) -> [Tally; N] {
+    let mut running = reductions.map(|_| (Accumulator::default(), Peak::NONE));
+    let mut batch = Batch { components: [[0.0; BATCH]; 3], lengths: [0.0; BATCH], has_lengths: false, len: 0 };
+    let mut terms = [0.0; BATCH];
+    while batch.refill(&mut runs, fields) {
+        for (&reduction, (sum, peak)) in reductions.iter().zip(&mut running) {
+            batch.write_terms(reduction, &mut terms);
+            match reduction.kind() {
+                Kind::Max => *peak = highest(*peak, &terms[..batch.len], 1.0),
+                Kind::Min => *peak = highest(*peak, &terms[..batch.len], -1.0),
+                Kind::Rms | Kind::RmsExp | Kind::Sum => {
+                    terms[batch.len..].fill(0.0);
+                    sum.add(&mut terms);
+                }
+            }
+        }
+    }
+    running.map(|(sum, peak)| Tally { sum: sum.finish(), peak })
+}
+
+#[inline(always)]
+fn highest(so_far: Peak, terms: &[f64], sign: f64) -> Peak {
+    let mut key = so_far.0;
+    for term in terms {
+        key = key.max(Peak::of(sign * term).0);
+    }
+    Peak(key)
+}
+
+/// Cells copied out of their rows, so that short rows fill the SIMD lanes too.
+#[repr(align(64))]
+struct Batch {
+    components: [Terms; 3],
+    /// √s, which three reductions share.
+    lengths: Terms,
+    has_lengths: bool,
+    len: usize,
+}
+
+impl Batch {
+    /// Takes the next cells, and says whether there were any.
+    #[inline(always)]
+    fn refill(&mut self, runs: &mut Runs, fields: &[&[f64]]) -> bool {
+        (self.len, self.has_lengths) = (0, false);
+        while let Some(Run { first, len, stride }) = runs.next(BATCH - self.len) {
+            for (component, field) in self.components.iter_mut().zip(fields) {
+                let cells = &mut component[self.len..][..len];
+                if stride == 1 {
+                    prefetch(field.as_ptr().wrapping_add(first + PREFETCH_DISTANCE), len);
+                    cells.copy_from_slice(&field[first..][..len]);
+                } else {
+                    cells.iter_mut().enumerate().for_each(|(step, cell)| *cell = field[first + step * stride]);
+                }
+            }
+            self.len += len;
+        }
+        self.len > 0
+    }
+
+    /// The terms past `len` mean nothing.
+    #[inline(always)]
+    fn write_terms(&mut self, reduction: Reduction, terms: &mut Terms) {
+        let [x, y, z] = &self.components;
+        macro_rules! tabulate {
+            ($terms:expr, |$cell:ident| $term:expr) => {
+                for $cell in 0..BATCH {
+                    $terms[$cell] = $term;
+                }
+            };
+        }
+        match reduction {
+            Reduction::Scalar(Kind::Max | Kind::Min | Kind::Sum) => *terms = *x,
+            Reduction::Scalar(Kind::Rms) => tabulate!(terms, |cell| square(x[cell])),
+            Reduction::Scalar(Kind::RmsExp) => tabulate!(terms, |cell| square(exp(x[cell]))),
+            Reduction::Vector(Kind::Max | Kind::Min | Kind::Sum) => {
+                if !std::mem::replace(&mut self.has_lengths, true) {
+                    tabulate!(self.lengths, |cell| squared_length(x[cell], y[cell], z[cell]).sqrt());
+                }
+                *terms = self.lengths;
+            }
+            Reduction::Vector(Kind::Rms) => tabulate!(terms, |cell| squared_length(x[cell], y[cell], z[cell])),
+            Reduction::Vector(Kind::RmsExp) => {
+                tabulate!(terms, |cell| squared_length(exp(x[cell]), exp(y[cell]), exp(z[cell])))
+            }
+        }
+    }
+}
+
+/// Keeps memory busy while a batch is worked on: the hardware fetches ahead only during the copy.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch(start: *const f64, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in (0..len).step_by(64 / size_of::<f64>()) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: a prefetch is only a hint, and harmless at any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(line).cast()) }
+    }
+}
+
+#[inline(always)]
+fn square(value: f64) -> f64 {
+    value * value
+}
+
+#[inline(always)]
+fn squared_length(x: f64, y: f64, z: f64) -> f64 {
+    (x * x + y * y) + z * z
+}

@@ -1,0 +1,112 @@
+use std::rc::Rc;
+
+use rankproof_gpu::{Device, DeviceSlice, Grid, Kernel, Parameter, Reducer, Source, Totals, launch};
+use rankproof_ranks::Tally;
+
+use crate::kernels::{check_lengths, join};
+use crate::walk::Walk;
+use crate::{Block, Error, Kernels, Reduction};
+
+const REDUCE: Source = Source::with_headers(
+    "reduce.cu",
+    include_str!("../kernels/reduce.cu"),
+    &[("exp.cuh", include_str!("../kernels/exp.cuh"))],
+);
+
+/// The kernels of this crate.
+pub const SOURCES: [Source; 1] = [REDUCE];
+
+/// The cells that a warp of `reduce.cu` takes at a time.
+const SCALAR_BATCH: usize = 8 * 32;
+const VECTOR_BATCH: usize = 4 * 32;
+const BUSY_WARPS: usize = 2048;
+
+/// Kernels on one GPU. They run on the device's stream, after the work queued there. Clones share
+/// them, and a workspace of a few kilobytes.
+#[derive(Clone, Debug)]
+pub struct Cuda(Rc<Loaded>);
+
+#[derive(Debug)]
+struct Loaded {
+    device: Device,
+    reducer: Reducer,
+    /// In the order of [`Reduction::ALL`].
+    singles: Vec<Pass>,
+    all: Pass,
+}
+
+#[derive(Debug)]
+struct Pass {
+    kernel: Kernel,
+    full_grid: Grid,
+    batch: usize,
+}
+
+impl Cuda {
+    /// Compiles the kernels for `device`, or takes them from the cache.
+    pub fn new(device: &Device) -> Result<Self, Error> {
+        let module = device.load(&REDUCE)?;
+        let pass = |name: &str, batch| {
+            let kernel = module.kernel(name)?;
+            Ok::<_, Error>(Pass { full_grid: Reducer::full_grid(&kernel)?, kernel, batch })
+        };
+        let single = |reduction: Reduction| {
+            let batch = if reduction.components() == 1 { SCALAR_BATCH } else { VECTOR_BATCH };
+            pass(&reduction.to_string().replace(['/', '-'], "_"), batch)
+        };
+        Ok(Self(Rc::new(Loaded {
+            device: device.clone(),
+            reducer: Reducer::new(device)?,
+            singles: Reduction::ALL.into_iter().map(single).collect::<Result<_, _>>()?,
+            all: pass("all_ten", VECTOR_BATCH)?,
+        })))
+    }
+
+    /// `pass` is the kernel that computes `reductions`.
+    fn run<const N: usize>(
+        &self,
+        pass: &Pass,
+        reductions: [Reduction; N],
+        block: &Block,
+        fields: [&DeviceSlice<f64>; 3],
+    ) -> Result<[Tally; N], Error> {
+        check_lengths(block, fields)?;
+        let Some(walk) = Walk::of(block) else {
+            let [first, second] = block.halves().map(|half| self.run(pass, reductions, &half, fields));
+            return Ok(join(first?, second?));
+        };
+        let [x, y, z] = fields.map(|field| &field[block.first..]);
+        // Each block adds to the same totals, so once the GPU is busy a second batch is cheaper than a second warp.
+        let batches = block.cells().div_ceil(pass.batch);
+        let grid = Reducer::fit(pass.full_grid, batches.min(BUSY_WARPS).max(batches / 2));
+        let peaks = reductions.iter().filter(|reduction| reduction.kind().is_extreme()).count();
+        let read = |totals: Totals| {
+            let (mut sums, mut peaks) = ((0..).map(|sum| totals.sum(sum)), (0..).map(|peak| totals.peak(peak)));
+            reductions.map(|reduction| match reduction.kind().is_extreme() {
+                true => Tally { peak: peaks.next().expect("the range is endless"), ..Tally::default() },
+                false => Tally { sum: sums.next().expect("the range is endless"), ..Tally::default() },
+            })
+        };
+        // SAFETY: `check_lengths` keeps every cell inside the fields, and the kernel makes these sums and peaks.
+        let launch = |workspace: Parameter| unsafe {
+            launch!(pass.kernel, grid, Parameter::of_struct(&walk), x, y, z, workspace)
+        };
+        Ok(self.0.reducer.run((N - peaks, peaks), launch, read)?)
+    }
+}
+
+impl Kernels for Cuda {
+    type Memory = Device;
+
+    fn memory(&self) -> &Device {
+        &self.0.device
+    }
+
+    fn one(&self, reduction: Reduction, block: &Block, fields: [&DeviceSlice<f64>; 3]) -> Result<Tally, Error> {
+        self.run(&self.0.singles[reduction.place()], [reduction], block, fields).map(|[tally]| tally)
+    }
+
+    fn all(&self, block: &Block, fields: [&DeviceSlice<f64>; 3]) -> Result<[Tally; 10], Error> {
+        self.run(&self.0.all, Reduction::ALL, block, fields)
+    }
+}
