@@ -4,6 +4,7 @@ mod compare;
 mod doctor;
 mod links;
 mod reduce;
+mod triples;
 mod report;
 mod run;
 mod selftest;
@@ -28,6 +29,8 @@ pub enum Command {
     Sparse(sparse::Sparse),
     /// Exact reductions over a 3-D grid
     Reduce(reduce::Reduce),
+    /// The CCSD(T) triples energy
+    Triples(triples::Triples),
     /// Checked payloads, latency and bandwidth between host and GPU and between ranks
     Links(links::Links),
     /// Plant every kind of fault, and show that it is caught and located
@@ -49,6 +52,7 @@ impl Command {
             Self::Run(job) => job,
             Self::Sparse(job) => job,
             Self::Reduce(job) => job,
+            Self::Triples(job) => job,
             Self::Links(job) => job,
             Self::Selftest(job) => job,
             Self::Doctor => return doctor::execute(),

@@ -47,6 +47,7 @@ enum Level {
 pub enum Family {
     Sparse,
     Reduce,
+    Triples,
     Links,
 }
 
@@ -65,6 +66,7 @@ impl Family {
         match self {
             Self::Sparse => rankproof_sparse::cases::suite(size),
             Self::Reduce => rankproof_reduce::cases::suite(size),
+            Self::Triples => rankproof_triples::cases::suite(size),
             Self::Links => vec![Box::new(RankLinks)],
         }
     }

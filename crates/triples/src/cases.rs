@@ -1,0 +1,149 @@
+//! What `rankproof triples` and `rankproof run` compute, check and time.
+
+mod check;
+mod clock;
+mod energy;
+mod files;
+mod products;
+mod projection;
+
+use anyhow::Result;
+use rankproof_harness::{Backend, BadInput, Case, Judge, Limit, Operands, Output, SameBits, Site, Size, Workload};
+
+use crate::tiles::Plan;
+use crate::{Cpu, Cuda, Error, Generated, Inputs, Kernels, Options, Shape, Terms, Vendor, validate};
+use clock::Clock;
+use energy::EnergyTrial;
+pub use files::Files;
+use files::Symmetrized;
+use products::ProductsTrial;
+
+/// The products alone and the whole evaluation, on generated inputs.
+#[derive(Clone, Copy, Debug)]
+pub struct Benchmark {
+    /// No and Nv.
+    pub shape: Shape,
+    /// How many triples to evaluate, over all ranks, if there are so many.
+    pub triples: usize,
+    /// Whether every tile starts with a barrier and uploads its slices again.
+    pub barrier: bool,
+    /// Whether to time the products alone too.
+    pub products: bool,
+}
+
+/// E(T) of a user's inputs.
+pub struct Calculation<I> {
+    /// What the report calls them.
+    pub name: String,
+    /// The inputs.
+    pub inputs: I,
+}
+
+impl Benchmark {
+    /// Every case, on enough whole tiles to fill a device.
+    pub fn new(shape: Shape) -> Self {
+        // `vendor` takes a millisecond for each triple of a small shape, over all cases and their checks.
+        const MOST_TRIPLES: usize = 9000;
+        const MOST_TILES: usize = 8;
+        let tile = shape.tile_edge().pow(3);
+        Self { shape, triples: tile * (MOST_TRIPLES / tile).min(MOST_TILES), barrier: false, products: true }
+    }
+}
+
+/// What the trials of one workload have in common.
+struct Problem<'a> {
+    site: &'a Site,
+    name: String,
+    plan: Plan,
+    barrier: bool,
+    repeats: usize,
+    reals: &'a dyn Inputs,
+    /// With these, the products are cases of their own.
+    integers: Option<&'a dyn Inputs>,
+}
+
+impl Problem<'_> {
+    fn run(&self, judge: &mut dyn Judge) -> Result<Option<Output>> {
+        for &backend in &self.site.backends {
+            match backend {
+                Backend::Cpu => self.run_on(&Cpu, backend, judge),
+                Backend::Cuda => self.run_on(&Cuda::new(self.site.device())?, backend, judge),
+                Backend::Vendor => self.run_on(&Vendor::new(self.site.device())?, backend, judge),
+            }?;
+        }
+        Ok(None)
+    }
+
+    fn run_on<K: Kernels>(&self, kernels: &K, backend: Backend, judge: &mut dyn Judge) -> Result<()> {
+        let case = |name: &str| Case {
+            limit: Limit::Dgemm,
+            repeats: self.repeats,
+            ..Case::new(format!("triples/{name}"), backend, &self.name)
+        };
+        let clock = || Clock::new(&self.site.group, kernels.memory(), self.plan, self.barrier);
+        // A bench sets a trial up only if it runs, but then on all ranks.
+        let spare_bytes = || self.spare_bytes(kernels, backend);
+        if let Some(integers) = self.integers {
+            for (name, terms) in [("holes", Terms::Holes), ("particles", Terms::Particles), ("dgemm", Terms::Both)] {
+                judge.case(Case { is_product: true, ..case(name) }, &mut |operands| {
+                    let inputs = if operands == Operands::Integers { integers } else { self.reals };
+                    let check = check::WCheck::new(inputs, self.plan, terms, operands, self.site.seed);
+                    Ok(Box::new(ProductsTrial::new(kernels, check, clock(), spare_bytes()?)?))
+                })?;
+            }
+        }
+        let same_bits = if backend == Backend::Vendor { SameBits::Repeats } else { SameBits::RankCounts };
+        judge.case(Case { same_bits, ..case("energy") }, &mut |operands| {
+            let check = check::WCheck::new(self.reals, self.plan, Terms::Both, operands, self.site.seed);
+            Ok(Box::new(EnergyTrial::new(kernels, check, clock(), spare_bytes()?)?))
+        })?;
+        Ok(())
+    }
+
+    /// This rank's part of the free memory that it shares with others. Collective, before any allocates.
+    fn spare_bytes<K: Kernels>(&self, kernels: &K, backend: Backend) -> Result<u64> {
+        let node = self.site.group.node();
+        let gpu = backend.uses_gpu().then(|| self.site.device().identity()).transpose()?.map(|gpu| gpu.uuid);
+        node.barrier();
+        let free = kernels.free_bytes()?;
+        Ok(free / node.all_gather(&gpu).iter().filter(|&other| *other == gpu).count() as u64)
+    }
+}
+
+impl Workload for Benchmark {
+    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
+        let Self { shape, triples, barrier, products } = *self;
+        let plan = Plan::new(&site.group, shape, &Options { first_triples: Some(triples), ..Options::default() });
+        let (reals, integers) = (Generated::reals(shape, site.seed), Generated::integers(shape, site.seed));
+        let name = format!("{shape}, {} triples{}", plan.triples, if barrier { ", with barriers" } else { "" });
+        let integers = (products && plan.triples > 0).then_some(&integers as _);
+        Problem { site, name, plan, barrier, repeats: 11, reals: &reals, integers }.run(judge)
+    }
+}
+
+impl<I: Inputs> Workload for Calculation<I> {
+    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
+        let shape = validate(&site.group, &self.inputs).map_err(as_bad_input)?;
+        let (name, plan) = (format!("{}: {shape}", self.name), Plan::new(&site.group, shape, &Options::default()));
+        let reals = &Symmetrized(&self.inputs);
+        Problem { site, name, plan, barrier: false, repeats: 1, reals, integers: None }.run(judge)
+    }
+}
+
+/// Marks a refusal as the user's to mend.
+pub fn as_bad_input(error: Error) -> anyhow::Error {
+    match error {
+        Error::Invalid(cause) => BadInput(cause).into(),
+        other => other.into(),
+    }
+}
+
+/// The workloads of `rankproof run` at one size.
+pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
+    let (no, nv, triples) = match size {
+        Size::Small => (9, 21, 54),
+        Size::Quick => (24, 32, 256),
+        Size::Standard => (64, 640, 1728),
+    };
+    vec![Box::new(Benchmark { triples, ..Benchmark::new(Shape { no, nv }) })]
+}

@@ -1,0 +1,285 @@
+//! Checks every element of W without computing it.
+//!
+//! For random u, v and w, Σ uᵢ·vⱼ·wₖ·W(i,j,k) follows from the slices, each projected first. That costs
+//! a triple 6·(No + Nv) products, where W costs No³ times as many.
+
+use std::collections::HashMap;
+use std::ops::{Add, Mul};
+
+use ndarray::Array3;
+use rankproof_numerics::bounds::dot_bound;
+use rankproof_numerics::{Comparison, Seeded};
+use rankproof_ranks::deadline;
+use rayon::prelude::*;
+
+use super::check::of_each_triple;
+use crate::products::ORDERS;
+use crate::reference::Bounded;
+use crate::tiles::{Block, Tile};
+use crate::{Inputs, Shape, Tensor, Terms};
+
+/// The arithmetic of a projection.
+pub(super) trait Number: Copy + Default + Send + Sync + Add<Output = Self> + Mul<Output = Self> {
+    fn random(data: Seeded, index: usize) -> Self;
+
+    fn dot(weights: &[Self], values: &[f64]) -> Self;
+
+    /// A value to report, and what it should be, after at most `roundings` on either side.
+    fn outcome(self, expected: Self, roundings: usize) -> (f64, Bounded);
+}
+
+/// A rounded sum, beside the sum of its terms' magnitudes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Real {
+    value: f64,
+    magnitude: f64,
+}
+
+impl Add for Real {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { value: self.value + other.value, magnitude: self.magnitude + other.magnitude }
+    }
+}
+
+impl Mul for Real {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        Self { value: self.value * other.value, magnitude: self.magnitude * other.magnitude }
+    }
+}
+
+impl Number for Real {
+    /// Magnitudes from 1/2 to 1 give every element much the same say.
+    fn random(data: Seeded, index: usize) -> Self {
+        let magnitude = 0.5 + 0.5 * data.uniform(2 * index);
+        Self { value: magnitude.copysign(data.real(2 * index + 1)), magnitude }
+    }
+
+    fn dot(weights: &[Self], values: &[f64]) -> Self {
+        sum(weights.iter().zip(values).map(|(&weight, &value)| weight * Self { value, magnitude: value.abs() }))
+    }
+
+    fn outcome(self, expected: Self, roundings: usize) -> (f64, Bounded) {
+        (self.value, Bounded { value: expected.value, bound: dot_bound(roundings, expected.magnitude) })
+    }
+}
+
+const PRIME: u64 = (1 << 61) - 1;
+
+/// An integer modulo 2⁶¹ − 1. `None` comes of a value that is no exact integer.
+#[derive(Clone, Copy)]
+pub(super) struct Residue(Option<u64>);
+
+impl Residue {
+    /// `value` is below 2¹²⁷.
+    fn of(value: u128) -> Self {
+        let fold = |value: u128| (value & u128::from(PRIME)) + (value >> 61);
+        Self(Some(fold(fold(value)) as u64 % PRIME))
+    }
+
+    fn combine(self, other: Self, operation: fn(u128, u128) -> u128) -> Self {
+        self.0.zip(other.0).map_or(Self(None), |(left, right)| Self::of(operation(left.into(), right.into())))
+    }
+}
+
+impl Default for Residue {
+    fn default() -> Self {
+        Self(Some(0))
+    }
+}
+
+impl Add for Residue {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(other, u128::add)
+    }
+}
+
+impl Mul for Residue {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        self.combine(other, u128::mul)
+    }
+}
+
+impl Number for Residue {
+    fn random(data: Seeded, index: usize) -> Self {
+        Self(Some(1 + data.bits(index) % (PRIME - 1)))
+    }
+
+    fn dot(weights: &[Self], values: &[f64]) -> Self {
+        // At most 2¹⁰ products of 2⁶¹ and 2⁵³ stay above this multiple of the prime's negative.
+        const OFFSET: i128 = (PRIME as i128) << 64;
+        let (mut total, mut all_exact) = (OFFSET, true);
+        for (weight, &value) in weights.iter().zip(values) {
+            let integer = value as i64;
+            all_exact &= integer as f64 == value && integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS;
+            total = total.wrapping_add(i128::from(weight.0.unwrap_or(0) as i64) * i128::from(integer));
+        }
+        if all_exact { Self::of(total as u128) } else { Self(None) }
+    }
+
+    /// A double cannot hold a residue, so the difference is reported.
+    fn outcome(self, expected: Self, _: usize) -> (f64, Bounded) {
+        (
+            self.0.zip(expected.0).map_or(f64::NAN, |(actual, expected)| actual.abs_diff(expected) as f64),
+            Bounded::default(),
+        )
+    }
+}
+
+fn sum<N: Number>(terms: impl Iterator<Item = N>) -> N {
+    terms.fold(N::default(), N::add)
+}
+
+/// `values`, in C order, projected on one vector for each axis.
+fn project<N: Number>(values: &[f64], weights: &[&[N]]) -> N {
+    match weights {
+        [] => unreachable!("there is an axis"),
+        [last] => N::dot(last, values),
+        [first, rest @ ..] => {
+            let parts = values.chunks(values.len() / first.len());
+            sum(first.iter().zip(parts).map(|(&weight, part)| weight * project(part, rest)))
+        }
+    }
+}
+
+pub(super) struct Projector<'a, N> {
+    inputs: &'a dyn Inputs,
+    shape: Shape,
+    terms: Terms,
+    /// For i, j and k.
+    weights: [Vec<N>; 3],
+    /// The projected terms of a single, by its orbital and its order's first two roles.
+    singles: HashMap<(usize, [usize; 2]), Vec<N>>,
+}
+
+impl<'a, N: Number> Projector<'a, N> {
+    pub fn new(inputs: &'a dyn Inputs, shape: Shape, terms: Terms, seed: u64) -> Self {
+        let data = Seeded::new(seed, "projection");
+        let weights = [0, 1, 2].map(|axis| (0..shape.no).map(|index| N::random(data.child(axis), index)).collect());
+        Self { inputs, shape, terms, weights, singles: HashMap::new() }
+    }
+
+    /// One comparison for each triple.
+    pub fn compare(&mut self, tile: &Tile, w: &[f64]) -> Comparison {
+        let Shape { no, .. } = self.shape;
+        self.project_new_singles(tile);
+        let pairs = ORDERS.map(|[_, q, r]| self.project_pairs(tile.blocks[q], tile.blocks[r], &self.weights[r]));
+        let terms = self.terms.count(self.shape);
+        let outcomes = of_each_triple(tile, |number, triple| {
+            let place = |role: usize| triple[role] - tile.blocks[role].start;
+            let expected = sum(ORDERS.into_iter().zip(&pairs).map(|([p, q, r], pairs)| {
+                let pair = &pairs[place(q) * tile.blocks[r].len + place(r)];
+                sum(self.singles[&(triple[p], [p, q])].iter().zip(pair).map(|(&left, &right)| left * right))
+            }));
+            let w = &w[number * self.shape.cube()..][..self.shape.cube()];
+            // On both sides a term passes through W's sum and those over i, j and k.
+            project(w, &self.weights.each_ref().map(Vec::as_slice)).outcome(expected, 6 * terms + 3 * no)
+        });
+        let actual: Vec<f64> = outcomes.iter().map(|&(actual, _)| actual).collect();
+        Comparison::within(&actual, |number| (outcomes[number].1.value, outcomes[number].1.bound))
+    }
+
+    fn project_new_singles(&mut self, tile: &Tile) {
+        for p in 0..3 {
+            let others = [(p + 1) % 3, (p + 2) % 3];
+            let is_new = |&orbital: &usize| !self.singles.contains_key(&(orbital, [p, others[0]]));
+            let project_both = |orbital| {
+                let slice = self.single(orbital);
+                deadline::progress();
+                others.map(|q| {
+                    let weights = [&self.weights[p][..], &self.weights[q]];
+                    let terms = slice.par_chunks(self.shape.no.pow(2)).map(|term| project(term, &weights));
+                    ((orbital, [p, q]), terms.collect())
+                })
+            };
+            let new: Vec<_> =
+                tile.blocks[p].range().into_par_iter().filter(is_new).flat_map_iter(project_both).collect();
+            self.singles.extend(new);
+        }
+    }
+
+    /// t2[p,e,x,y] for each e, then −v_hhhp[y,x,l,p] for each l, as far as they are among the terms.
+    fn single(&self, p: usize) -> Vec<f64> {
+        let Shape { no, nv } = self.shape;
+        let of_kind = |&kind| {
+            if kind == Terms::Particles {
+                return self.inputs.read(Tensor::T2, &[p..p + 1, 0..nv, 0..no, 0..no]);
+            }
+            let values = self.inputs.read(Tensor::VHhhp, &[0..no, 0..no, 0..no, p..p + 1]);
+            Array3::from_shape_vec([no; 3], values)
+                .expect("the block is a cube")
+                .t()
+                .iter()
+                .map(|value| -value)
+                .collect()
+        };
+        let joined = self.terms.kinds().iter().map(of_kind).reduce(|mut terms, more| {
+            terms.extend(more);
+            terms
+        });
+        joined.expect("there is a kind of terms")
+    }
+
+    /// For each pair: v_ppph[q,r,e,z] for each e, then t2[q,r,l,z] for each l, projected over z.
+    fn project_pairs(&self, left: Block, right: Block, weights: &[N]) -> Vec<Vec<N>> {
+        let no = self.shape.no;
+        let of_pair = |pair| {
+            let (q, r) = (left.start + pair / right.len, right.start + pair % right.len);
+            let mut projected = Vec::with_capacity(self.terms.count(self.shape));
+            for &kind in self.terms.kinds() {
+                let tensor = if kind == Terms::Holes { Tensor::T2 } else { Tensor::VPpph };
+                let values = self.inputs.read(tensor, &[q..q + 1, r..r + 1, 0..kind.count(self.shape), 0..no]);
+                projected.extend(values.chunks(no).map(|term| N::dot(weights, term)));
+            }
+            projected
+        };
+        (0..left.len * right.len).into_par_iter().map(of_pair).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tiles::Plan;
+    use crate::{Generated, reference};
+
+    const SHAPE: Shape = Shape { no: 4, nv: 11 };
+
+    /// The reference's W passes, and `damage` to any one element fails the triple that has it.
+    fn assert_caught<N: Number>(inputs: &Generated, damage: fn(f64) -> f64) {
+        let plan = Plan { shape: SHAPE, triples: SHAPE.triples(), rank: 0, ranks: 1 };
+        for terms in [Terms::Holes, Terms::Particles, Terms::Both] {
+            let mut projector = Projector::<N>::new(inputs, SHAPE, terms, 3);
+            for (number, tile) in plan.tiles().enumerate() {
+                let w = of_each_triple(&tile, |_, triple| reference::w(inputs, SHAPE, triple, terms));
+                let mut w: Vec<f64> = w.iter().flatten().map(|element| element.value).collect();
+                assert!(projector.compare(&tile, &w).passed());
+                let victim = 37 * number % w.len();
+                w[victim] = damage(w[victim]);
+                let comparison = projector.compare(&tile, &w);
+                assert_eq!((comparison.bad, comparison.first_bad.unwrap().index), (1, victim / SHAPE.cube()));
+            }
+        }
+    }
+
+    #[test]
+    fn any_change_to_an_integer_is_caught() {
+        for damage in [f64::next_up, |value| value + 1.0, |_| f64::NAN, |_| 1e300] {
+            assert_caught::<Residue>(&Generated::integers(SHAPE, 1), damage);
+        }
+    }
+
+    #[test]
+    fn a_small_change_to_a_real_is_caught() {
+        for damage in [|value| value + 1e-9, |_| f64::NAN] {
+            assert_caught::<Real>(&Generated::reals(SHAPE, 1), damage);
+        }
+    }
+}

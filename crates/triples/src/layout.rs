@@ -1,0 +1,131 @@
+//! How slices lie in a backend's memory, and their packing from the inputs.
+
+use rayon::prelude::*;
+
+use crate::products::ALIGNMENT;
+use crate::tiles::Block;
+use crate::{Inputs, Shape, Tensor, Terms};
+
+/// The order of the elements in a slice, which has a row for each output and a term for each summand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Each row holds its particle terms, then its hole terms, both padded with zeros.
+    Rows,
+    /// Each term holds all rows, particles first.
+    Terms,
+    /// The particles are row by row, then the holes term by term.
+    Apart,
+}
+
+/// Where some terms lie in a slice.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Part {
+    pub start: usize,
+    /// Their number, with any zeros among them.
+    pub terms: usize,
+    pub term_stride: usize,
+    pub row_stride: usize,
+}
+
+/// cuBLAS loads 16 bytes at a time where it can.
+const VECTOR: usize = 2;
+
+impl Layout {
+    /// The doubles in a slice, for each of its rows.
+    pub(crate) fn width(self, Shape { no, nv }: Shape) -> usize {
+        (nv.next_multiple_of(VECTOR) + no).next_multiple_of(if self == Self::Terms { 1 } else { ALIGNMENT })
+    }
+
+    /// `Apart` has no part for both kinds of terms.
+    pub(crate) fn part(self, shape: Shape, rows: usize, terms: Terms) -> Part {
+        let Shape { no, nv } = shape;
+        let first = if terms == Terms::Holes { nv } else { 0 };
+        match (self, terms) {
+            (Self::Rows, _) => {
+                let padded = Shape { no: no.next_multiple_of(VECTOR), nv: nv.next_multiple_of(VECTOR) };
+                let start = first.next_multiple_of(VECTOR);
+                Part { start, terms: terms.count(padded), term_stride: 1, row_stride: self.width(shape) }
+            }
+            (Self::Terms, _) | (Self::Apart, Terms::Holes) => {
+                Part { start: first * rows, terms: terms.count(shape), term_stride: rows, row_stride: 1 }
+            }
+            (Self::Apart, Terms::Particles) => Part { start: 0, terms: nv, term_stride: 1, row_stride: nv },
+            (Self::Apart, Terms::Both) => unreachable!("holes and particles lie apart"),
+        }
+    }
+}
+
+/// Reads blocks of slices. It never writes the padding, which must start as zeros.
+pub(crate) struct Packer<'a> {
+    pub inputs: &'a dyn Inputs,
+    pub shape: Shape,
+    pub layout: Layout,
+    /// Room for [`Self::scratch_len`] doubles.
+    pub scratch: Vec<f64>,
+}
+
+impl Shape {
+    /// A block of pairs starts with v_pphh of its ascending pairs, in this many doubles.
+    pub(crate) fn integrals_len(self) -> usize {
+        (self.tile_edge() * self.no).pow(2).next_multiple_of(ALIGNMENT)
+    }
+}
+
+impl Packer<'_> {
+    /// The largest block of an input that is read at once.
+    pub fn scratch_len(shape: Shape) -> usize {
+        let (Shape { no, nv }, edge) = (shape, shape.tile_edge());
+        edge * no * nv.max(no) * no.max(edge)
+    }
+
+    /// Packs the singles of `block`, and returns how many doubles they span.
+    pub fn singles(&mut self, block: Block, to: &mut [f64]) -> usize {
+        let Shape { no, nv } = self.shape;
+        let rows = no * no;
+        let to = &mut to[..block.len * rows * self.layout.width(self.shape)];
+        self.read(Tensor::T2, [block.range(), 0..nv, 0..no, 0..no]);
+        self.place(to, rows, Terms::Particles, |p, e, xy| self.scratch[(p * nv + e) * rows + xy]);
+        self.read(Tensor::VHhhp, [0..no, 0..no, 0..no, block.range()]);
+        self.place(to, rows, Terms::Holes, |p, l, xy| {
+            -self.scratch[(xy % no * rows + xy / no * no + l) * block.len + p]
+        });
+        to.len()
+    }
+
+    /// Packs v_pphh, then the pairs in both orders, and returns how many doubles they span.
+    pub fn pairs(&mut self, [low, high]: [Block; 2], to: &mut [f64]) -> usize {
+        let (Shape { no, nv }, count) = (self.shape, low.len * high.len);
+        self.inputs.read_into(Tensor::VPphh, &[low.range(), high.range(), 0..no, 0..no], &mut to[..count * no * no]);
+        let mut end = self.shape.integrals_len();
+        for [q, r] in [[low, high], [high, low]].into_iter().take(if low == high { 1 } else { 2 }) {
+            let to = &mut to[end..][..count * no * self.layout.width(self.shape)];
+            for (tensor, kind, terms) in [(Tensor::VPpph, Terms::Particles, nv), (Tensor::T2, Terms::Holes, no)] {
+                self.read(tensor, [q.range(), r.range(), 0..terms, 0..no]);
+                self.place(to, no, kind, |pair, term, z| self.scratch[(pair * terms + term) * no + z]);
+            }
+            end += to.len();
+        }
+        end
+    }
+
+    fn read(&mut self, tensor: Tensor, block: [std::ops::Range<usize>; 4]) {
+        let len = block.iter().map(|range| range.len()).product();
+        self.inputs.read_into(tensor, &block, &mut self.scratch[..len]);
+    }
+
+    /// Sets one kind of terms in each slice to `value(slice, term, row)`.
+    fn place(&self, slices: &mut [f64], rows: usize, kind: Terms, value: impl Fn(usize, usize, usize) -> f64 + Sync) {
+        // A transposition keeps this many rows in the cache.
+        const BAND: usize = 32;
+        let (part, terms) = (self.layout.part(self.shape, rows, kind), kind.count(self.shape));
+        slices.par_chunks_mut(rows * self.layout.width(self.shape)).enumerate().for_each(|(number, slice)| {
+            for band in (0..rows).step_by(BAND) {
+                for term in 0..terms {
+                    for row in band..rows.min(band + BAND) {
+                        slice[part.start + term * part.term_stride + row * part.row_stride] = value(number, term, row);
+                    }
+                }
+            }
+        });
+    }
+}

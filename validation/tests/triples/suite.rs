@@ -1,0 +1,29 @@
+//! The cases as the command judges them.
+
+use rankproof_harness::Backend;
+use rankproof_triples::Shape;
+use rankproof_triples::cases::Benchmark;
+use rankproof_validation::{Job, assert_faults_are_located, assert_right_with_promised_bits, on_ranks};
+
+fn benchmark(no: usize, nv: usize, triples: usize) -> Benchmark {
+    Benchmark { triples, ..Benchmark::new(Shape::new(no, nv).unwrap()) }
+}
+
+fn check_bits_and_blame(job: &Job) {
+    // The first is checked element by element, the second by projections.
+    assert_right_with_promised_bits(job, &[1, 8], &benchmark(3, 5, 99));
+    assert_right_with_promised_bits(job, &[1, 3], &Benchmark { barrier: true, ..benchmark(37, 17, 45) });
+    assert_right_with_promised_bits(job, &[2], &benchmark(2, 1, 1));
+    assert_faults_are_located(job, &benchmark(4, 9, 24));
+}
+
+#[test]
+fn cases_keep_their_bits_and_locate_faults() {
+    on_ranks(&[Backend::Cpu], check_bits_and_blame);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_cases_keep_their_bits_and_locate_faults() {
+    on_ranks(&[Backend::Cuda, Backend::Vendor], check_bits_and_blame);
+}
