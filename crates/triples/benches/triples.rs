@@ -10,20 +10,20 @@ const GPU_SHAPES: &str = "10/100,20/200,21/243,40/400,64/640,73/783,100/1000";
 const CPU_SHAPES: &str = "10/100,20/90";
 const WITH_PRODUCTS: usize = 40;
 
-/// Whole tiles that take a large GPU 50 ms or more, so that criterion's ten samples time half a second.
+/// Enough for 50 ms or more on a large GPU, so that criterion's ten samples time half a second.
 fn triples(shape: Shape, backend: Backend) -> usize {
     const GPU_FLOPS: u64 = 3 << 40;
     const CPU_FLOPS: u64 = 1 << 33;
     // `vendor` is bound by its launches.
-    const VENDOR_TRIPLES: u64 = 512;
-    let within = |flops: u64| flops.div_ceil(Terms::Both.flops(shape));
-    let triples = match backend {
-        _ if bench::is_trial_run() => 1,
-        Backend::Cuda => within(GPU_FLOPS),
-        Backend::Vendor => within(GPU_FLOPS).min(VENDOR_TRIPLES),
-        Backend::Cpu => within(CPU_FLOPS),
-    };
-    (triples as usize).next_multiple_of(shape.tile_edge().pow(3))
+    const VENDOR_TRIPLES: usize = 512;
+    let whole_tiles =
+        |flops: u64| (flops.div_ceil(Terms::Both.flops(shape)) as usize).next_multiple_of(shape.tile_edge().pow(3));
+    match backend {
+        _ if bench::is_trial_run() => 20,
+        Backend::Cuda => whole_tiles(GPU_FLOPS),
+        Backend::Vendor => whole_tiles(GPU_FLOPS).min(VENDOR_TRIPLES),
+        Backend::Cpu => whole_tiles(CPU_FLOPS),
+    }
 }
 
 fn parse(list: &str) -> Result<Vec<Shape>> {
@@ -42,7 +42,7 @@ fn main() -> Result<()> {
     bench::main(|backend| {
         let benchmark = |&shape: &Shape| -> Box<dyn Workload> {
             let products = shape.occupied() == WITH_PRODUCTS;
-            Box::new(Benchmark { shape, triples: triples(shape, backend), barrier: false, products })
+            Box::new(Benchmark { triples: triples(shape, backend), products, ..Benchmark::new(shape) })
         };
         if backend.uses_gpu() { &on_gpu } else { &on_cpu }.iter().map(benchmark).collect()
     })

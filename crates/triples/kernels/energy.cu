@@ -9,21 +9,19 @@ constexpr int ORDERS = 6;
 constexpr int ELEMENTS = EDGE * EDGE * EDGE;
 constexpr int WARPS = (ELEMENTS + WARP - 1) / WARP;
 constexpr int THREADS = WARPS * WARP;
-constexpr int BLOCKS_PER_MULTIPROCESSOR = 1024 / THREADS < 16 ? 1024 / THREADS : 16;
+constexpr int BLOCKS_PER_MULTIPROCESSOR = 1024 / THREADS;
 // Odd strides spread a transposed access over the banks.
 constexpr int PADDING = EDGE % 4 == 0;
 constexpr int LINE = EDGE + PADDING, PLANE = EDGE * LINE + PADDING, CUBE = EDGE * PLANE;
 
-// The twin of `Product` in products.rs.
+// The twins of `Product` in products.rs and `Description` in cuda.rs.
 struct Product {
-  u64 start, strides[3], leading;
+  u32 start, strides[3], leading;
 };
 
-// The twin of `Description` in cuda.rs.
 struct Tile {
   Product products[ORDERS];
-  u64 first_virtuals[3], block_lengths[3];
-  u64 no;
+  int first_virtuals[3], block_lengths[3], no;
 };
 
 struct Three {
@@ -43,67 +41,101 @@ __device__ constexpr int order_number(Three values) {
   return 2 * ((values.at[0] > values.at[1]) + (values.at[0] > values.at[2])) + (values.at[1] > values.at[2]);
 }
 
-__device__ inline Three permuted(Three values, int number) {
+__device__ constexpr Three permuted(Three values, int number) {
   const Three from = order(number);
   return {{values.at[from.at[0]], values.at[from.at[1]], values.at[from.at[2]]}};
 }
 
-__device__ inline Three unpacked(uchar4 bytes, int scale) { return {{bytes.x * scale, bytes.y * scale, bytes.z * scale}}; }
+__device__ inline Three unpacked(uchar4 bytes, int scale) {
+  return {{bytes.x * scale, bytes.y * scale, bytes.z * scale}};
+}
+
 __device__ inline Three plus(Three a, Three b) { return {{a.at[0] + b.at[0], a.at[1] + b.at[1], a.at[2] + b.at[2]}}; }
 __device__ inline int place_in_cube(Three local) { return local.at[0] * PLANE + local.at[1] * LINE + local.at[2]; }
 
+__device__ inline bool has_element() { return THREADS == ELEMENTS || threadIdx.x < ELEMENTS; }
+
 __device__ inline bool exists(Three index, int no) {
-  return threadIdx.x < ELEMENTS && index.at[0] < no && index.at[1] < no && index.at[2] < no;
+  return has_element() && index.at[0] < no && index.at[1] < no && index.at[2] < no;
 }
 
 // This thread's element of a cube, where neighbouring threads run along `axis`.
 __device__ inline Three element_along(int axis) {
   const int slow = threadIdx.x / (EDGE * EDGE), middle = threadIdx.x / EDGE % EDGE, fast = threadIdx.x % EDGE;
-  return axis == 0 ? Three{{fast, slow, middle}} : axis == 1 ? Three{{slow, fast, middle}} : Three{{slow, middle, fast}};
+  if (axis == 0) return {{fast, slow, middle}};
+  return axis == 1 ? Three{{slow, fast, middle}} : Three{{slow, middle, fast}};
 }
 
-// The sum of the two products that are contiguous along `axis`, at one element of W.
-__device__ inline double two_products(const Tile& tile, const double* const (&starts)[ORDERS], int axis, Three index) {
+// Which of a block's three cubes coincide: the first two, the last two. As a type, this removes
+// every branch between the loads, so that they are all under way at once.
+template <bool LOW, bool HIGH> struct Ties {
+  // Where the cube in order `number` is kept: at the first order that gives the same one.
+  __device__ static constexpr int cube(int number) { return order_number(permuted({{0, !LOW, !LOW + !HIGH}}, number)); }
+};
+
+// A row of a cube is short. Fetching its neighbours into L2, for other blocks, makes longer bursts.
+__device__ inline double load_product(const double* from) {
+#if __CUDA_ARCH__ >= 800
+  double value;
+  asm("ld.global.nc.L2::256B.f64 %0, [%1];" : "=d"(value) : "l"(from));
+  return value;
+#else
+  return __ldg(from);
+#endif
+}
+
+// The sum of the two products that are contiguous along `axis`, at one element of W. Past the end of W
+// it reads the last element, which nobody uses.
+__device__ inline double two_products(const Tile& tile, const double* products, const u32 (&starts)[ORDERS], int axis,
+                                      Three index) {
   double terms[2];
 #pragma unroll
   for (int term = 0; term < 2; term++) {
-    const int p = (axis + 1 + term) % 3, r = 3 - axis - p, number = order_number({{p, axis, r}});
-    const u32 offset = index.at[p] * u32(tile.no) + index.at[axis] + index.at[r] * u32(tile.products[number].leading);
-    terms[term] = __ldg(starts[number] + offset);
+    const int p = (axis + 1 + term) % 3, r = 3 - axis - p, number = order_number({{p, axis, r}}), last = tile.no - 1;
+    const u32 x = min(index.at[p], last), y = min(index.at[axis], last), z = min(index.at[r], last);
+    terms[term] = load_product(products + (starts[number] + x * tile.no + y + z * tile.products[number].leading));
   }
   return terms[0] + terms[1];
 }
 
-// Fills `cubes[n]` with the cube of W at `corner` in order n, unless an earlier order gives the same.
-__device__ inline void assemble_cubes(const Tile& tile, const double* products, Three places, Three corner,
-                                      double (&cubes)[ORDERS][CUBE]) {
-  const double* starts[ORDERS];
+template <class Tied>
+__device__ inline void assemble_tied(const Tile& tile, const double* products, Three places, Three corner,
+                                     double (&cubes)[ORDERS][CUBE]) {
+  u32 starts[ORDERS];
 #pragma unroll
   for (int number = 0; number < ORDERS; number++) {
     const Product& product = tile.products[number];
-    starts[number] = products + product.start + places.at[0] * product.strides[0] + places.at[1] * product.strides[1] +
+    starts[number] = product.start + places.at[0] * product.strides[0] + places.at[1] * product.strides[1] +
                      places.at[2] * product.strides[2];
   }
-  // All loads are under way before the first barrier.
   double sums[3][ORDERS];
 #pragma unroll
-  for (int cube = 0; cube < ORDERS; cube++) {
-    const Three origin = permuted(corner, cube);
+  for (int axis = 0; axis < 3; axis++) {
 #pragma unroll
-    for (int axis = 0; axis < 3; axis++) {
-      const Three index = plus(origin, element_along(axis));
-      sums[axis][cube] = order_number(origin) == cube && exists(index, tile.no) ? two_products(tile, starts, axis, index) : 0;
-    }
+    for (int cube = 0; cube < ORDERS; cube++)
+      if (Tied::cube(cube) == cube)
+        sums[axis][cube] =
+            two_products(tile, products, starts, axis, plus(permuted(corner, cube), element_along(axis)));
   }
 #pragma unroll
   for (int axis = 0; axis < 3; axis++) {
     const int place = place_in_cube(element_along(axis));
 #pragma unroll
     for (int cube = 0; cube < ORDERS; cube++)
-      if (threadIdx.x < ELEMENTS && order_number(permuted(corner, cube)) == cube)
+      if (Tied::cube(cube) == cube && has_element())
         cubes[cube][place] = axis == 0 ? sums[axis][cube] : cubes[cube][place] + sums[axis][cube];
     __syncthreads();
   }
+}
+
+// Fills `cubes` with each distinct permutation of the cube of W at `corner`.
+__device__ inline void assemble_cubes(const Tile& tile, const double* products, Three places, Three corner,
+                                      double (&cubes)[ORDERS][CUBE]) {
+  const bool low = corner.at[0] == corner.at[1], high = corner.at[1] == corner.at[2];
+  if (low && high) assemble_tied<Ties<true, true>>(tile, products, places, corner, cubes);
+  else if (low) assemble_tied<Ties<true, false>>(tile, products, places, corner, cubes);
+  else if (high) assemble_tied<Ties<false, true>>(tile, products, places, corner, cubes);
+  else assemble_tied<Ties<false, false>>(tile, products, places, corner, cubes);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
@@ -115,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
   for (int cube = 0; cube < ORDERS; cube++) {
     const Three origin = permuted(corner, cube), index = plus(origin, local);
     if (order_number(origin) == cube && exists(index, tile.no))
-      w[((blockIdx.y * tile.no + index.at[0]) * tile.no + index.at[1]) * tile.no + index.at[2]] =
+      w[((u64(blockIdx.y) * tile.no + index.at[0]) * tile.no + index.at[1]) * tile.no + index.at[2]] =
           cubes[cube][place_in_cube(local)];
   }
 }
@@ -138,12 +170,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
   const Three places = unpacked(triples[blockIdx.y], 1), corner = unpacked(corners[blockIdx.x], EDGE);
   assemble_cubes(tile, products, places, corner, cubes);
 
-  const int no = tile.no, b_length = tile.block_lengths[1], c_length = tile.block_lengths[2];
-  const int a = tile.first_virtuals[0] + places.at[0], b = tile.first_virtuals[1] + places.at[1],
+  const u32 no = tile.no, b_length = tile.block_lengths[1], c_length = tile.block_lengths[2];
+  const u32 a = tile.first_virtuals[0] + places.at[0], b = tile.first_virtuals[1] + places.at[1],
             c = tile.first_virtuals[2] + places.at[2];
-  v_bc += (places.at[1] * c_length + places.at[2]) * no * no;
-  v_ac += (places.at[0] * c_length + places.at[2]) * no * no;
-  v_ab += (places.at[0] * b_length + places.at[1]) * no * no;
+  const u32 bc = places.at[1] * c_length + places.at[2], ac = places.at[0] * c_length + places.at[2],
+            ab = places.at[0] * b_length + places.at[1];
 
   const Three local = element_along(2), occupied = plus(corner, local);
   const int low = occupied.at[0], middle = occupied.at[1], high = occupied.at[2];
@@ -155,16 +186,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
       const Three index = permuted(occupied, number);
       const int i = index.at[0], j = index.at[1], k = index.at[2];
       const double w = cubes[order_number(permuted(corner, number))][place_in_cube(permuted(local, number))];
-      double z = fma(t1[a * no + i], v_bc[j * no + k], w);
-      z = fma(t1[b * no + j], v_ac[i * no + k], z);
-      z = fma(t1[c * no + k], v_ab[i * no + j], z);
+      double z = fma(t1[a * no + i], v_bc[(bc * no + j) * no + k], w);
+      z = fma(t1[b * no + j], v_ac[(ac * no + i) * no + k], z);
+      z = fma(t1[c * no + k], v_ab[(ab * no + i) * no + j], z);
       products_wz = fma(w, z, products_wz);
       w_sums[is_odd(number)] += w;
       z_sums[is_odd(number)] += z;
     }
     const double numerator = fma(w_sums[0], fma(-2.0, z_sums[1], z_sums[0]),
                                  fma(w_sums[1], fma(-2.0, z_sums[0], z_sums[1]), 3 * products_wz));
-    const double denominator = (eps_vir[a] + eps_vir[b] + eps_vir[c]) - (eps_occ[low] + eps_occ[middle] + eps_occ[high]);
+    const double denominator =
+        (eps_vir[a] + eps_vir[b] + eps_vir[c]) - (eps_occ[low] + eps_occ[middle] + eps_occ[high]);
     const double weight = (a < b && b < c ? -2.0 : -1.0) * (low == middle || middle == high ? 0.5 : 1.0);
     energy = weight * numerator / denominator;
   }

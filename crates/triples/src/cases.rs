@@ -29,6 +29,8 @@ pub struct Benchmark {
     pub barrier: bool,
     /// Whether to time the products alone too.
     pub products: bool,
+    /// A limit on the memory that a rank plans with. Without it, that is its part of what is free.
+    pub memory_bytes: Option<u64>,
 }
 
 /// E(T) of a user's inputs.
@@ -46,7 +48,13 @@ impl Benchmark {
         const MOST_TRIPLES: usize = 9000;
         const MOST_TILES: usize = 8;
         let tile = shape.tile_edge().pow(3);
-        Self { shape, triples: tile * (MOST_TRIPLES / tile).min(MOST_TILES), barrier: false, products: true }
+        Self {
+            shape,
+            triples: tile * (MOST_TRIPLES / tile).min(MOST_TILES),
+            barrier: false,
+            products: true,
+            memory_bytes: None,
+        }
     }
 }
 
@@ -56,6 +64,7 @@ struct Problem<'a> {
     name: String,
     plan: Plan,
     barrier: bool,
+    memory_bytes: Option<u64>,
     repeats: usize,
     reals: &'a dyn Inputs,
     /// With these, the products are cases of their own.
@@ -81,8 +90,7 @@ impl Problem<'_> {
             ..Case::new(format!("triples/{name}"), backend, &self.name)
         };
         let clock = || Clock::new(&self.site.group, kernels.memory(), self.plan, self.barrier);
-        // A bench sets a trial up only if it runs, but then on all ranks.
-        let spare_bytes = || self.spare_bytes(kernels, backend);
+        let spare_bytes = || self.memory_bytes.map_or_else(|| self.spare_bytes(kernels, backend), Ok);
         if let Some(integers) = self.integers {
             for (name, terms) in [("holes", Terms::Holes), ("particles", Terms::Particles), ("dgemm", Terms::Both)] {
                 judge.case(Case { is_product: true, ..case(name) }, &mut |operands| {
@@ -112,12 +120,12 @@ impl Problem<'_> {
 
 impl Workload for Benchmark {
     fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let Self { shape, triples, barrier, products } = *self;
+        let Self { shape, triples, barrier, products, memory_bytes } = *self;
         let plan = Plan::new(&site.group, shape, &Options { first_triples: Some(triples), ..Options::default() });
         let (reals, integers) = (Generated::reals(shape, site.seed), Generated::integers(shape, site.seed));
         let name = format!("{shape}, {} triples{}", plan.triples, if barrier { ", with barriers" } else { "" });
         let integers = (products && plan.triples > 0).then_some(&integers as _);
-        Problem { site, name, plan, barrier, repeats: 11, reals: &reals, integers }.run(judge)
+        Problem { site, name, plan, barrier, memory_bytes, repeats: 11, reals: &reals, integers }.run(judge)
     }
 }
 
@@ -126,7 +134,7 @@ impl<I: Inputs> Workload for Calculation<I> {
         let shape = validate(&site.group, &self.inputs).map_err(as_bad_input)?;
         let (name, plan) = (format!("{}: {shape}", self.name), Plan::new(&site.group, shape, &Options::default()));
         let reals = &Symmetrized(&self.inputs);
-        Problem { site, name, plan, barrier: false, repeats: 1, reals, integers: None }.run(judge)
+        Problem { site, name, plan, barrier: false, memory_bytes: None, repeats: 1, reals, integers: None }.run(judge)
     }
 }
 
@@ -143,7 +151,7 @@ pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
     let (no, nv, triples) = match size {
         Size::Small => (9, 21, 54),
         Size::Quick => (24, 32, 256),
-        Size::Standard => (64, 640, 1728),
+        Size::Standard => (64, 640, 2000),
     };
     vec![Box::new(Benchmark { triples, ..Benchmark::new(Shape { no, nv }) })]
 }

@@ -1,4 +1,6 @@
-//! Three wide cuBLAS products for each tile, then one pass from the products to the energies.
+//! Three wide products for each tile, then one pass from the products to the energies.
+
+mod patches;
 
 use std::rc::Rc;
 
@@ -13,41 +15,66 @@ use crate::products::Product;
 use crate::slices::TileSlices;
 use crate::tiles::{Tile, ascending};
 use crate::{Error, Kernels, Shape, Terms};
+use patches::Patches;
 
 const ENERGY: Source = Source::new("energy.cu", include_str!("../kernels/energy.cu"));
 /// The edges of the cubes into which `energy.cu` can cut W.
-const CUBE_EDGES: [usize; 3] = [5, 8, 10];
+const CUBE_EDGES: [usize; 2] = [5, 8];
 const WARP: usize = 32;
 const THREADS: usize = 256;
 
 /// The kernels of this crate.
 pub fn sources() -> Vec<Source> {
-    CUBE_EDGES.map(source).into()
+    CUBE_EDGES.map(source).into_iter().chain([patches::SOURCE]).collect()
 }
 
 fn source(cube_edge: usize) -> Source {
     ENERGY.define("EDGE", cube_edge)
 }
 
+/// Rows of eight fill the memory's sectors, but leave many threads of a small W idle.
 fn cube_edge(no: usize) -> usize {
-    if let Ok(edge) = std::env::var("CUBE_EDGE") {
-        return edge.parse().unwrap();
-    } // TUNING
-    if no <= 10 { 5 } else { 8 }
+    CUBE_EDGES[usize::from(no > 20)]
 }
 
 /// Kernels on one GPU, queued on the device's stream. Clones share them.
 #[derive(Clone, Debug)]
 pub struct Cuda {
     device: Device,
-    pub(crate) blas: Rc<Blas>,
+    multiplier: Rc<Multiplier>,
+}
+
+#[derive(Debug)]
+enum Multiplier {
+    Patches(Patches),
+    Cublas(Blas),
 }
 
 impl Cuda {
-    /// Loads cuBLAS for `device`.
+    /// Multiplies with a kernel of its own on sm_90, and with cuBLAS on other GPUs.
     pub fn new(device: &Device) -> std::result::Result<Self, Error> {
-        Ok(Self { device: device.clone(), blas: Rc::new(Blas::new(device)?) })
+        if device.architecture() != patches::ARCHITECTURE {
+            return Self::with_cublas(device);
+        }
+        Ok(Self { device: device.clone(), multiplier: Rc::new(Multiplier::Patches(Patches::new(device)?)) })
     }
+
+    /// Multiplies with cuBLAS on any GPU.
+    pub fn with_cublas(device: &Device) -> std::result::Result<Self, Error> {
+        Ok(Self { device: device.clone(), multiplier: Rc::new(Multiplier::Cublas(Blas::new(device)?)) })
+    }
+
+    #[cfg(feature = "suite")]
+    pub(crate) fn blas(&self) -> Option<&Blas> {
+        match &*self.multiplier {
+            Multiplier::Patches(_) => None,
+            Multiplier::Cublas(blas) => Some(blas),
+        }
+    }
+}
+
+fn narrow(size: usize) -> u32 {
+    u32::try_from(size).expect("the shape is limited")
 }
 
 /// The kernels for one shape, and what they read besides a tile's slices.
@@ -72,10 +99,22 @@ pub struct Prepared {
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Description {
-    products: [Product; 6],
-    first_virtuals: [usize; 3],
-    block_lengths: [usize; 3],
-    no: usize,
+    products: [[u32; 5]; 6],
+    first_virtuals: [u32; 3],
+    block_lengths: [u32; 3],
+    no: u32,
+}
+
+impl Description {
+    fn of(tile: &Tile) -> Self {
+        let words = |Product { start, strides: [a, b, c], leading }| [start, a, b, c, leading].map(narrow);
+        Self {
+            products: tile.products().map(words),
+            first_virtuals: tile.blocks.map(|block| narrow(block.start)),
+            block_lengths: tile.blocks.map(|block| narrow(block.len)),
+            no: narrow(tile.shape.no),
+        }
+    }
 }
 
 impl Prepared {
@@ -83,14 +122,8 @@ impl Prepared {
     fn describe(&self, tile: &Tile, products: &DeviceSlice<f64>) -> (Grid, Description, &DeviceSlice<[u8; 4]>) {
         assert!(tile.shape == self.shape && tile.products_len() <= products.len(), "the tile does not fit");
         let grid = Grid { blocks: [self.corners.len(), tile.count, 1], ..Grid::new(0, self.threads) };
-        let description = Description {
-            products: tile.products(),
-            first_virtuals: tile.blocks.map(|block| block.start),
-            block_lengths: tile.blocks.map(|block| block.len),
-            no: self.shape.no,
-        };
         let [ab_tied, bc_tied] = tile.ties().map(usize::from);
-        (grid, description, &self.places[ab_tied][bc_tied][..tile.count])
+        (grid, Description::of(tile), &self.places[ab_tied][bc_tied][..tile.count])
     }
 
     /// The energy of each triple, from the tile's products.
@@ -182,8 +215,12 @@ impl Kernels for Cuda {
         products: &mut DeviceSlice<f64>,
     ) -> Result<()> {
         let part = Self::LAYOUT.part(tile.shape, 1, terms);
+        let blas = match &*self.multiplier {
+            Multiplier::Patches(patches) => return patches.multiply(tile, slices, part, products),
+            Multiplier::Cublas(blas) => blas,
+        };
         tile.matrices().try_for_each(|matrix| {
-            self.blas.gemm(
+            blas.gemm(
                 Gemm::new(matrix.rows, matrix.columns, part.terms),
                 Operand::new(&slices.singles[matrix.role][part.start..], part.row_stride).transposed(),
                 Operand::new(&slices.pairs[matrix.role][part.start..], part.row_stride),

@@ -72,13 +72,12 @@ impl Matrix {
     }
 }
 
-/// Where one order's X lies, for any triple of a tile. `Product` in `energy.cu` is its twin.
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
+/// Where one order's X lies, for any triple of a tile.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Product {
-    start: usize,
+    pub start: usize,
     /// The distance to the next a, b and c.
-    strides: [usize; 3],
+    pub strides: [usize; 3],
     /// X(x,y,z) lies x·No + y + z·`leading` further on.
     pub leading: usize,
 }

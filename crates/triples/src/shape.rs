@@ -10,8 +10,8 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The largest No. The kernels address one product with 32 bits.
-    pub const MOST_OCCUPIED: usize = 1024;
+    /// The largest No. The kernels address a tile's products with 32 bits.
+    pub const MOST_OCCUPIED: usize = 800;
     /// The largest Nv.
     pub const MOST_VIRTUAL: usize = 16_384;
 

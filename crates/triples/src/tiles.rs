@@ -37,13 +37,12 @@ pub struct Tile {
 impl Shape {
     /// The length of a block of virtual orbitals. A tile holds at most the cube of this many triples.
     pub fn tile_edge(self) -> usize {
-        // A tile's products are six cubes of edge·No doubles. Small ones waste launches, large ones memory.
+        // A tile's products are six cubes of edge·No doubles. Small ones waste launches, and large ones
+        // memory and the cache. Below an edge of four, the products grow too narrow.
+        const USUAL_CUBE: usize = 320;
         const WIDEST_CUBE: usize = 400;
         const FEWEST_BLOCKS: usize = 8;
-        if let Ok(edge) = std::env::var("TILE_EDGE") {
-            return edge.parse().unwrap();
-        } // TUNING
-        (WIDEST_CUBE / self.no).clamp(1, 16).min(self.nv.div_ceil(FEWEST_BLOCKS))
+        (USUAL_CUBE / self.no).clamp(4, 16).min(WIDEST_CUBE / self.no).max(1).min(self.nv.div_ceil(FEWEST_BLOCKS))
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Vendor(Cuda);
 impl Vendor {
     /// Loads cuBLAS for `device`.
     pub fn new(device: &Device) -> std::result::Result<Self, Error> {
-        Cuda::new(device).map(Self)
+        Cuda::with_cublas(device).map(Self)
     }
 }
 
@@ -77,17 +77,13 @@ impl Kernels for Vendor {
         products: &mut DeviceSlice<f64>,
     ) -> Result<()> {
         let (no, placed) = (tile.shape.no, tile.products());
+        let blas = self.0.blas().expect("it was made with cuBLAS");
         for places in tile.places() {
             for (order, product) in ORDERS.into_iter().zip(&placed) {
                 for (&kind, beta) in terms.kinds().iter().zip([0.0, 1.0]) {
                     let [left, right] = factors(tile, slices, places, order, kind);
                     let x = Operand::new(&mut products[product.start_for(places)..], product.leading);
-                    self.0.blas.gemm(
-                        Gemm { beta, ..Gemm::new(no * no, no, kind.count(tile.shape)) },
-                        left,
-                        right,
-                        x,
-                    )?;
+                    blas.gemm(Gemm { beta, ..Gemm::new(no * no, no, kind.count(tile.shape)) }, left, right, x)?;
                 }
             }
             deadline::progress();

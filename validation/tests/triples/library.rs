@@ -110,6 +110,8 @@ fn gpu_w_and_the_energy_follow_their_definitions_streamed_or_not() {
         check_streaming(job, &cuda);
         let vendor = Vendor::new(job.world.device()).unwrap();
         job.for_all(4, sizes(), |size| check_size(&job.world.group, &vendor, size, 1));
+        let wide_cublas = Cuda::with_cublas(job.world.device()).unwrap();
+        job.for_all(4, sizes(), |size| check_size(&job.world.group, &wide_cublas, size, 1));
     });
 }
 

@@ -14,7 +14,11 @@ fn check_bits_and_blame(job: &Job) {
     assert_right_with_promised_bits(job, &[1, 8], &benchmark(3, 5, 99));
     assert_right_with_promised_bits(job, &[1, 3], &Benchmark { barrier: true, ..benchmark(37, 17, 45) });
     assert_right_with_promised_bits(job, &[2], &benchmark(2, 1, 1));
-    assert_faults_are_located(job, &benchmark(4, 9, 24));
+    assert_faults_are_located(job, &benchmark(4, 9, 8 * 3));
+    // Slices are streamed, and the products of one tile replace those of the last.
+    let cramped = Benchmark { barrier: true, memory_bytes: Some(0), ..benchmark(2, 9, 8 * 6) };
+    assert_right_with_promised_bits(job, &[1, 2], &cramped);
+    assert_faults_are_located(job, &cramped);
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub(super) struct Clock<M> {
     /// With barriers, the most tiles of any rank.
     rounds: Option<usize>,
     rounds_done: usize,
+    is_idle: bool,
     start: Instant,
     computing: Duration,
     pauses: [Duration; PAUSES.len()],
@@ -43,6 +44,7 @@ impl<M: Memory> Clock<M> {
             memory: memory.clone(),
             rounds: barrier.then(|| group.largest(plan.tiles().count())),
             rounds_done: 0,
+            is_idle: plan.tiles().next().is_none(),
             start: Instant::now(),
             computing: Duration::ZERO,
             pauses: Default::default(),
@@ -124,7 +126,11 @@ impl<M: Memory> Clock<M> {
         if !phases.is_empty() {
             phases.push(("compute", self.computing));
         }
-        let counts = [("bytes copied", self.copied_bytes), ("ranks that stream", usize::from(slices.are_streamed))];
+        let counts = [
+            ("bytes copied", self.copied_bytes),
+            ("ranks that stream", usize::from(slices.are_streamed)),
+            ("ranks without a tile", usize::from(self.is_idle)),
+        ];
         let counts =
             counts.into_iter().filter(|&(_, count)| count > 0).map(|(name, count)| (name.into(), count as u64));
         Remarks { phases, counts: counts.collect(), note: self.rates.clone() }
