@@ -5,6 +5,7 @@ mod doctor;
 mod links;
 mod reduce;
 mod triples;
+mod transform;
 mod report;
 mod run;
 mod selftest;
@@ -31,6 +32,8 @@ pub enum Command {
     Reduce(reduce::Reduce),
     /// The CCSD(T) triples energy
     Triples(triples::Triples),
+    /// A stream of matrices through fixed operators
+    Transform(transform::Transform),
     /// Checked payloads, latency and bandwidth between host and GPU and between ranks
     Links(links::Links),
     /// Plant every kind of fault, and show that it is caught and located
@@ -53,6 +56,7 @@ impl Command {
             Self::Sparse(job) => job,
             Self::Reduce(job) => job,
             Self::Triples(job) => job,
+            Self::Transform(job) => job,
             Self::Links(job) => job,
             Self::Selftest(job) => job,
             Self::Doctor => return doctor::execute(),

@@ -48,6 +48,7 @@ pub enum Family {
     Sparse,
     Reduce,
     Triples,
+    Transform,
     Links,
 }
 
@@ -67,6 +68,7 @@ impl Family {
             Self::Sparse => rankproof_sparse::cases::suite(size),
             Self::Reduce => rankproof_reduce::cases::suite(size),
             Self::Triples => rankproof_triples::cases::suite(size),
+            Self::Transform => rankproof_transform::cases::suite(size),
             Self::Links => vec![Box::new(RankLinks)],
         }
     }

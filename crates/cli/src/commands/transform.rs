@@ -1,0 +1,75 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rankproof_harness::InputArray;
+use rankproof_report::Stage;
+use rankproof_transform::Op;
+use rankproof_transform::cases::{self, Batch, Inputs};
+
+use super::{Computation, Job};
+use crate::npy::NpyFile;
+use crate::options::{Options, one_of, without_repeats};
+
+#[derive(clap::Args)]
+pub struct Transform {
+    /// M·R, (L·M)·R, or the sum of Mᵀ·diag(d)·M [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = one_of::<Op>())]
+    op: Vec<Op>,
+    /// Generate a batch of this shape
+    #[arg(long, value_name = "COUNTxROWSxCOLS", default_value = "62x222x546", value_parser = shape)]
+    shape: [usize; 3],
+    /// The matrices M, as one array of (count, rows, columns)
+    #[arg(long, value_name = "batch.npy", conflicts_with = "shape")]
+    input: Option<PathBuf>,
+    /// The operator L [default: generated, and square]
+    #[arg(long, value_name = "L.npy")]
+    left: Option<PathBuf>,
+    /// The operator R [default: generated, and square]
+    #[arg(long, value_name = "R.npy")]
+    right: Option<PathBuf>,
+    /// The weights d, as (count, rows) [default: generated]
+    #[arg(long, value_name = "d.npy")]
+    weights: Option<PathBuf>,
+    /// Write the result of the first backend and op, if it passed
+    #[arg(long, value_name = "out.npy")]
+    output: Option<PathBuf>,
+    /// Let CPU threads take items too, whenever they would finish before the GPUs
+    #[arg(long)]
+    hybrid: bool,
+    /// How many GPUs each rank drives
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    gpus_per_rank: u8,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Job for Transform {
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn prepare(&self) -> Result<Computation<'_>> {
+        let ops = if self.op.is_empty() { Op::ALL.into() } else { without_repeats(&self.op) };
+        let batch = open(&self.input)?.map_or(Batch::Generated(self.shape), Batch::Given);
+        let inputs = Inputs::new(&ops, batch, open(&self.left)?, open(&self.right)?, open(&self.weights)?)?;
+        let workload = cases::Transform { hybrid: self.hybrid, ..cases::Transform::new(inputs) };
+        Ok(Box::new(move |suite| suite.run(&workload, Stage::Together)))
+    }
+
+    fn output(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+
+    fn gpus_per_rank(&self) -> usize {
+        self.gpus_per_rank.into()
+    }
+}
+
+fn open(path: &Option<PathBuf>) -> Result<Option<Box<dyn InputArray>>> {
+    path.as_deref().map(|path| Ok(Box::new(NpyFile::open(path)?) as _)).transpose()
+}
+
+fn shape(text: &str) -> Result<[usize; 3], &'static str> {
+    let lengths: Option<Vec<usize>> = text.split('x').map(|length| length.parse().ok()).collect();
+    lengths.and_then(|lengths| lengths.try_into().ok()).ok_or("expected three lengths, such as 62x222x546")
+}

@@ -1,0 +1,66 @@
+use rankproof_gpu::{Blas, Device, DeviceBuffer, DeviceSlice, Gemm, Operand, Result};
+use rankproof_numerics::Memory;
+
+use crate::Op;
+use crate::plan::{Operators, Plan};
+
+/// The operators and S on a GPU, and the cuBLAS calls on them.
+///
+/// cuBLAS is column-major, so it sees each matrix transposed, and the factors change places.
+pub(crate) struct Products {
+    plan: Plan,
+    pub blas: Blas,
+    left: DeviceBuffer<f64>,
+    right: DeviceBuffer<f64>,
+    /// L·M or diag(d)·M of one chunk.
+    pub intermediate: DeviceBuffer<f64>,
+    pub s: DeviceBuffer<f64>,
+}
+
+impl Products {
+    pub fn new(device: &Device, plan: Plan, operators: Operators, chunk_items: usize) -> Result<Self> {
+        let intermediate_len = if plan.op == Op::Right { 0 } else { chunk_items * plan.intermediate_len() };
+        Ok(Self {
+            plan,
+            blas: Blas::new(device)?,
+            left: device.upload(operators.left)?,
+            right: device.upload(operators.right)?,
+            intermediate: device.zeros(intermediate_len)?,
+            s: device.zeros(plan.sum_len())?,
+        })
+    }
+
+    /// Queues S ← 0 on the stream that the products run on.
+    pub fn clear_sum(&mut self, device: &Device) -> Result<()> {
+        if self.s.is_empty() { Ok(()) } else { device.fill(&mut self.s, 0.0) }
+    }
+
+    /// Queues M·R or (L·M)·R. Stacked, the items are one tall matrix, so R needs one product for all.
+    pub fn transform(&mut self, count: usize, items: &DeviceSlice<f64>, results: &mut DeviceSlice<f64>) -> Result<()> {
+        let Plan { op, p, n, x, y } = self.plan;
+        if op == Op::LeftRight {
+            self.blas.gemm(
+                Gemm { batch: count, ..Gemm::new(x, p, n) },
+                Operand::new(items, x).strided(n * x),
+                Operand::new(&self.left, n),
+                Operand::new(&mut *self.intermediate, x).strided(p * x),
+            )?;
+        }
+        let tall = if op == Op::LeftRight { &self.intermediate } else { items };
+        self.blas.gemm(Gemm::new(y, count * p, x), Operand::new(&self.right, y), Operand::new(tall, x), Operand::new(results, y))
+    }
+
+    /// Queues S ← S + Mᵀ·`intermediate` in bands of so many rows, each up to the end of its diagonal.
+    pub fn accumulate(&mut self, count: usize, items: &DeviceSlice<f64>, band: usize) -> Result<()> {
+        let Plan { n, x, .. } = self.plan;
+        (0..x).step_by(band).try_for_each(|first| {
+            let end = x.min(first + band);
+            self.blas.gemm(
+                Gemm { beta: 1.0, ..Gemm::new(end, end - first, count * n) },
+                Operand::new(&self.intermediate, x),
+                Operand::new(&items[first..], x).transposed(),
+                Operand::new(&mut self.s[first * x..], x),
+            )
+        })
+    }
+}
