@@ -6,6 +6,7 @@ mod links;
 mod reduce;
 mod triples;
 mod transform;
+mod poisson;
 mod report;
 mod run;
 mod selftest;
@@ -34,6 +35,8 @@ pub enum Command {
     Triples(triples::Triples),
     /// A stream of matrices through fixed operators
     Transform(transform::Transform),
+    /// A free-space FFT Poisson solver
+    Poisson(poisson::Poisson),
     /// Checked payloads, latency and bandwidth between host and GPU and between ranks
     Links(links::Links),
     /// Plant every kind of fault, and show that it is caught and located
@@ -57,6 +60,7 @@ impl Command {
             Self::Reduce(job) => job,
             Self::Triples(job) => job,
             Self::Transform(job) => job,
+            Self::Poisson(job) => job,
             Self::Links(job) => job,
             Self::Selftest(job) => job,
             Self::Doctor => return doctor::execute(),

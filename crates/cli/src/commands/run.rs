@@ -49,6 +49,7 @@ pub enum Family {
     Reduce,
     Triples,
     Transform,
+    Poisson,
     Links,
 }
 
@@ -69,6 +70,7 @@ impl Family {
             Self::Reduce => rankproof_reduce::cases::suite(size),
             Self::Triples => rankproof_triples::cases::suite(size),
             Self::Transform => rankproof_transform::cases::suite(size),
+            Self::Poisson => rankproof_poisson::cases::suite(size),
             Self::Links => vec![Box::new(RankLinks)],
         }
     }

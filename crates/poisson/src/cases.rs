@@ -1,0 +1,160 @@
+//! What `rankproof poisson` and `rankproof run` compute, check and time.
+
+mod gathered;
+mod passes;
+mod problem;
+mod slabs;
+
+use anyhow::Result;
+use rankproof_harness::{Backend, Case, InputArray, Judge, Output, SameBits, Site, Size, Trial, Work, Workload};
+use rankproof_numerics::{BackendError, Memory};
+use rankproof_ranks::Exchange;
+
+use crate::axis::Axis;
+use crate::vendor::Vendor;
+use crate::{Cpu, Cuda, Gathered, Kernels, Mesh, Route, Slabs, Solver};
+use gathered::GatheredTrial;
+use problem::Problem;
+use slabs::SlabsTrial;
+
+/// Solves for one charge.
+pub struct Poisson {
+    /// ρ.
+    pub charge: Charge,
+    /// The edges of a cell.
+    pub spacing: [f64; 3],
+    /// Who owns and who solves what.
+    pub layout: Layout,
+    /// Whether Green's spectrum is rebuilt before every solve.
+    pub rebuild_green: bool,
+}
+
+/// Where ρ comes from.
+pub enum Charge {
+    /// It is generated on a grid of this shape.
+    Generated([usize; 3]),
+    /// The user's.
+    Given(Box<dyn InputArray>),
+}
+
+/// How the grid is spread over the ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Layout {
+    /// As [`Slabs`].
+    Slabs,
+    /// As [`Gathered`].
+    Gathered,
+}
+
+impl Poisson {
+    /// A generated charge on unit cubes, in slabs, with Green's spectrum cached.
+    pub fn generated(shape: [usize; 3]) -> Self {
+        Self { charge: Charge::Generated(shape), spacing: [1.0; 3], layout: Layout::Slabs, rebuild_green: false }
+    }
+
+    fn ours<'a, K: Kernels + 'a>(&self, kernels: &K, problem: &'a Problem) -> Result<Box<dyn Trial + 'a>> {
+        let (group, mesh) = (&problem.group, problem.mesh);
+        Ok(match self.layout {
+            Layout::Slabs => {
+                let solver = Slabs::new(group, kernels, mesh, problem.own_planes())?;
+                Box::new(SlabsTrial::new(solver, (kernels.memory(), kernels.gpu()), problem)?)
+            }
+            Layout::Gathered => {
+                let solver = Gathered::new(group, kernels, mesh, problem.own_block(), Route::Ipc)?;
+                Box::new(GatheredTrial::new(solver, kernels.memory(), problem)?)
+            }
+        })
+    }
+
+    /// A 3-D cuFFT plan runs on one GPU, so several ranks gather in either layout.
+    fn vendors<'a>(&self, cuda: &Cuda, problem: &'a Problem) -> Result<Box<dyn Trial + 'a>> {
+        let (group, mesh, device) = (&problem.group, problem.mesh, cuda.memory());
+        if self.layout == Layout::Slabs && group.size() == 1 {
+            return Ok(Box::new(SlabsTrial::new(Vendor::new(cuda, mesh)?, (device, cuda.gpu()), problem)?));
+        }
+        let vendor = |_: &_| Vendor::new(cuda, mesh);
+        let solver = Gathered::around(vendor, group, (device, cuda.gpu()), mesh, problem.own_block(), Route::Ipc)?;
+        Ok(Box::new(GatheredTrial::new(solver, device, problem)?))
+    }
+}
+
+impl Workload for Poisson {
+    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
+        let problem = Problem::load(site, self)?;
+        let id = if self.rebuild_green { "poisson/rebuild" } else { "poisson/solve" };
+        let cuda = || site.group.agree(Cuda::new(site.device()));
+        let mut first = None;
+        for &backend in &site.backends {
+            let same_bits = if backend == Backend::Vendor { SameBits::Repeats } else { SameBits::RankCounts };
+            let case = Case { same_bits, ..Case::new(id, backend, &problem.name) };
+            let potential = judge.case(case, &mut |_| match backend {
+                Backend::Cpu => self.ours(&Cpu, &problem),
+                Backend::Cuda => self.ours(&cuda()?, &problem),
+                Backend::Vendor => self.vendors(&cuda()?, &problem),
+            })?;
+            first.get_or_insert(potential);
+        }
+        Ok(first.flatten().map(|values| Output { shape: problem.mesh.shape().into(), values }))
+    }
+}
+
+/// What a trial needs to know of a solver's insides.
+trait Examined: Solver {
+    /// Fills with NaN what a solve writes on its way, and with `green` what a rebuild does.
+    fn poison(&mut self, memory: &Self::Memory, green: bool) -> Result<(), BackendError>;
+
+    /// If it works on several ranks: the exchanges of Green's lines, the charge's and the potential's.
+    fn exchanges(&mut self) -> Option<[&mut Exchange<Self::Memory>; 3]> {
+        None
+    }
+}
+
+impl<K: Kernels> Examined for Slabs<K> {
+    fn poison(&mut self, memory: &K::Memory, green: bool) -> Result<(), BackendError> {
+        let arrays = [&mut self.table, &mut self.green, &mut self.planes];
+        arrays.into_iter().skip(if green { 0 } else { 2 }).try_for_each(|array| memory.fill(array, f64::NAN))?;
+        self.exchanges().into_iter().flatten().skip(usize::from(!green)).try_for_each(Exchange::poison)
+    }
+
+    fn exchanges(&mut self) -> Option<[&mut Exchange<K::Memory>; 3]> {
+        let all = self.transposes.as_mut()?;
+        Some([&mut all.green.exchange, &mut all.charge.exchange, &mut all.potential.exchange])
+    }
+}
+
+impl Examined for Vendor {
+    fn poison(&mut self, memory: &Self::Memory, green: bool) -> Result<(), BackendError> {
+        [&mut self.table, &mut self.green]
+            .into_iter()
+            .filter(|_| green)
+            .try_for_each(|array| memory.fill(array, f64::NAN))
+    }
+}
+
+/// The work for `cells` of the mesh's cells.
+///
+/// A solve reads ρ and Green's spectrum, writes φ, and writes and reads a complex array twice: 88 bytes
+/// for each cell. It makes 2, 4 and 8 transforms along y, x and z for each line of cells, at 5·log₂L
+/// flops a point. A rebuild writes and reads two real arrays and writes a third, with one transform
+/// along each axis.
+fn work(mesh: Mesh, cells: usize, rebuild: bool) -> Work {
+    let [x, y, z] = mesh.shape().map(|cells| 5.0 * (Axis::new(cells).length as f64).log2());
+    let solve = Work::per_element(cells, 88, (2.0 * y + 4.0 * x + 8.0 * z) as u64);
+    solve + Work::per_element(if rebuild { cells } else { 0 }, 40, (x + y + z) as u64)
+}
+
+/// The workloads of `rankproof run` at one size: slabs, and a moving mesh that is gathered on one GPU.
+pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
+    const BUNCH: [usize; 3] = [16, 32, 32];
+    let moving =
+        |shape, layout| Poisson { spacing: [1.9, 0.7, 0.3], layout, rebuild_green: true, ..Poisson::generated(shape) };
+    let workloads = match size {
+        Size::Small => vec![Poisson::generated(BUNCH), moving(BUNCH, Layout::Slabs)],
+        Size::Quick => vec![Poisson::generated([64, 60, 53]), moving(BUNCH, Layout::Gathered)],
+        Size::Standard => {
+            vec![Poisson::generated([256; 3]), moving([97, 131, 61], Layout::Slabs), moving(BUNCH, Layout::Gathered)]
+        }
+    };
+    workloads.into_iter().map(|poisson| Box::new(poisson) as _).collect()
+}
