@@ -3,14 +3,14 @@
 mod compare;
 mod doctor;
 mod links;
-mod reduce;
-mod triples;
-mod transform;
 mod poisson;
+mod reduce;
 mod report;
 mod run;
 mod selftest;
 mod sparse;
+mod transform;
+mod triples;
 
 use std::path::Path;
 

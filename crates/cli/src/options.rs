@@ -104,6 +104,15 @@ pub fn without_repeats<T: Copy + PartialEq>(list: &[T]) -> Vec<T> {
     list.iter().enumerate().filter(|&(place, item)| !list[..place].contains(item)).map(|(_, &item)| item).collect()
 }
 
+pub fn three<T: FromStr>(text: &str, separator: char) -> Option<[T; 3]> {
+    let numbers: Option<Vec<T>> = text.split(separator).map(|number| number.trim().parse().ok()).collect();
+    numbers?.try_into().ok()
+}
+
+pub fn shape(text: &str) -> Result<[usize; 3], &'static str> {
+    three(text, 'x').ok_or("expected three lengths, such as 128x128x128")
+}
+
 pub fn percent(text: &str) -> Result<f64, String> {
     let number = text.trim_end_matches('%').parse().ok();
     number

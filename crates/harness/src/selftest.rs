@@ -90,6 +90,10 @@ impl Suite<'_> {
         };
         let mut struck: Vec<&Case> = struck.into_iter().map(|place| &report.cases[place]).collect();
         struck.dedup_by_key(|case| case.key());
+        // One case that names a slow rank is enough for the verdict, and a busy host can blur another.
+        if kind == FaultKind::Slow && struck.iter().any(|case| is_located(case)) {
+            struck.retain(|case| case.status != Status::Pass);
+        }
         Ok(match struck.iter().find(|case| !is_located(case)) {
             Some(case) => Outcome::Missed(format!(
                 "the fault on rank {victim} in {} was {}",

@@ -170,9 +170,9 @@ impl<'a> Suite<'a> {
 
     /// Examines an alone case whose times are compared. Collective.
     fn examine_speed(&mut self, case: &Case, set_up: SetUp) -> Result<Option<report::Case>> {
-        let Site { group: world, on_node, on_gpu, .. } = self.site;
+        let Site { group: world, on_node, .. } = self.site;
         let margin = self.settings.slow_margin;
-        let turn = if case.backend.uses_gpu() { *on_gpu } else { *on_node };
+        let turn = self.site.sharers(case.backend);
         let (mut entry, _) = self.examine(case, set_up, self.settings.repeats, turn)?;
         let slow_in = |report: &Report, entry: &Option<report::Case>| {
             let right = entry.as_ref().filter(|entry| entry.status == Status::Pass);

@@ -53,6 +53,11 @@ impl Site {
         self.devices.first().expect("a site with a GPU backend has a GPU")
     }
 
+    /// This rank's place among those that share the processor and the memory of `backend`.
+    pub fn sharers(&self, backend: Backend) -> Turn {
+        if backend.uses_gpu() { self.on_gpu } else { self.on_node }
+    }
+
     /// The same site with only those backends that `workload` has.
     pub(crate) fn narrowed_to(&self, workload: &dyn Workload) -> Self {
         let backends = self.backends.iter().copied().filter(|backend| workload.backends().contains(backend));

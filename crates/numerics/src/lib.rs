@@ -2,6 +2,7 @@
 //!
 //! - [`ExactSum`] adds doubles without rounding, so that no order of terms changes a bit.
 //! - [`bounds`] derives tolerances, and [`Comparison`] holds results against them.
+//! - [`projection`] checks a product without computing it.
 //! - [`Digest`] fingerprints an array, whichever way it is cut into parts.
 //! - [`Seeded`] makes input data from a seed and a global index.
 //! - [`Memory`] is what an algorithm needs to know of host or device memory.
@@ -14,6 +15,7 @@ mod error;
 mod exact_sum;
 mod memory;
 mod peak;
+pub mod projection;
 mod seeded;
 pub mod threads;
 

@@ -2,8 +2,9 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::os::unix::process::{CommandExt, parent_id};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::World;
 
@@ -40,6 +41,22 @@ pub fn launcher() -> PathBuf {
     let of_debian = PathBuf::from(format!("/usr/bin/mpiexec.{flavour}"));
     let found = beside_library.into_iter().chain([of_debian]).find(|path| path.is_file());
     env::var_os("RANKPROOF_MPIEXEC").map(PathBuf::from).or(found).unwrap_or_else(|| "mpiexec".into())
+}
+
+/// If Open MPI's launcher is this process's parent, has it killed unless it ends within five seconds.
+///
+/// Once its ranks have failed, it waits without end for the daemon of a host that was cut off.
+pub fn limit_launchers_life() {
+    const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
+    const WAIT_THEN_KILL: &str = "for tenth in $(seq 50); do sleep 0.1; kill -0 $0 || exit; done; kill -KILL $0";
+    let parent = parent_id().to_string();
+    let name = std::fs::read_to_string(format!("/proc/{parent}/comm")).unwrap_or_default();
+    if LAUNCHERS.iter().any(|launcher| name.starts_with(launcher)) {
+        // In a group of its own, it outlives this rank.
+        let mut watcher = Command::new("/bin/sh");
+        watcher.args(["-c", WAIT_THEN_KILL, &parent]).process_group(0);
+        let _ = watcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    }
 }
 
 /// The command that runs `ranks` copies of `program` on this host, unbound, even as root and with

@@ -1,6 +1,6 @@
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 /// Replaces the file at `path` with what `render` writes, or leaves it as it was.
@@ -17,8 +17,9 @@ pub fn write_atomically(path: &Path, render: impl FnOnce(&mut dyn Write) -> io::
     }
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     // The umask narrows this, as for any new file; a temporary file's default would hide it from collectors.
-    let permissions = existing.map_or(Permissions::from_mode(0o666), |metadata| metadata.permissions());
-    let file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(&path))?;
+    let mode = existing.map_or(0o666, |metadata| metadata.permissions().mode());
+    let create = |name: &Path| File::options().write(true).create_new(true).mode(mode).open(name);
+    let file = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), create)?;
     write_to(file.as_file())?;
     file.persist(&path)?;
     Ok(())

@@ -48,10 +48,17 @@ impl Workload for Floor {
             Self::Link { shape, and_down: false } => ("up", shape, 1),
             Self::Link { shape, and_down: true } => ("up-and-down", shape, 2),
         };
-        let case = Case::new(format!("transform/floor/{name}"), Backend::Cuda, shape.map(|side| side.to_string()).join("x"));
+        let case =
+            Case::new(format!("transform/floor/{name}"), Backend::Cuda, shape.map(|side| side.to_string()).join("x"));
         judge.case(case, &mut |_| {
-            let ends = (0..directions).map(|_| End::new(site.device(), shape.iter().product())).collect::<Result<_>>()?;
-            Ok(Box::new(Hardware { floor: *self, blas: Blas::new(site.device())?, device: site.device().clone(), ends }))
+            let ends =
+                (0..directions).map(|_| End::new(site.device(), shape.iter().product())).collect::<Result<_>>()?;
+            Ok(Box::new(Hardware {
+                floor: *self,
+                blas: Blas::new(site.device())?,
+                device: site.device().clone(),
+                ends,
+            }))
         })?;
         Ok(None)
     }

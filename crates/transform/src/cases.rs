@@ -63,7 +63,10 @@ impl Workload for Transform {
                     Ok(Box::new(site.group.agree(Pass::new(self, site, workers, *plan, operands))?))
                 })?;
                 first_output.get_or_insert(values.map(|values| match plan.op {
-                    Op::Gram => Output { shape: vec![plan.x; 2], values: if site.group.is_root() { values } else { Vec::new() } },
+                    Op::Gram => Output {
+                        shape: vec![plan.x; 2],
+                        values: if site.group.is_root() { values } else { Vec::new() },
+                    },
                     _ => Output { shape: vec![self.inputs.count, plan.p, plan.y], values },
                 }));
             }

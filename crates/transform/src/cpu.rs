@@ -36,7 +36,11 @@ struct Space {
 impl Cpu {
     pub fn new(plan: Plan, operators: Arc<[Vec<f64>; 2]>) -> Result<Self, BackendError> {
         let chunk_items = plan.items_in((CHUNK_ROWS * plan.x).max(LEAST_CHUNK_LEN));
-        let space = Space { intermediate: Host.zeros(chunk_items * plan.intermediate_len())?, s: Host.zeros(plan.sum_len())?, next_term: Accum::Replace };
+        let space = Space {
+            intermediate: Host.zeros(chunk_items * plan.intermediate_len())?,
+            s: Host.zeros(plan.sum_len())?,
+            next_term: Accum::Replace,
+        };
         Ok(Self { plan, operators, chunk_items, space: Mutex::new(space) })
     }
 
@@ -59,7 +63,9 @@ impl Cpu {
                 multiply(intermediate, right, items.results, x, y);
             }
             Op::Gram => {
-                for ((weighted, row), weight) in intermediate.chunks_mut(x).zip(items.matrices.chunks(x)).zip(items.weights) {
+                for ((weighted, row), weight) in
+                    intermediate.chunks_mut(x).zip(items.matrices.chunks(x)).zip(items.weights)
+                {
                     weighted.iter_mut().zip(row).for_each(|(weighted, value)| *weighted = weight * value);
                 }
                 triangular::matmul(
@@ -103,7 +109,7 @@ impl Worker for Cpu {
 
     fn clear_sum(&self) -> Result<(), BackendError> {
         lock(&self.space).next_term = Accum::Replace;
- Ok(())
+        Ok(())
     }
 }
 

@@ -79,7 +79,8 @@ impl Crew {
 
     /// Computes a batch.
     pub fn run(&mut self, items: Items) -> Result<(), Error> {
-        Ok(Schedule { plan: &self.plan, members: &self.members, gpus: self.gpus, pace: self.pace.as_ref() }.run(items)?)
+        Ok(Schedule { plan: &self.plan, members: &self.members, gpus: self.gpus, pace: self.pace.as_ref() }
+            .run(items)?)
     }
 
     /// Computes one item on the worker that should have it done soonest.

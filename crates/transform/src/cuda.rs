@@ -37,7 +37,9 @@ const LEN_WORTH_A_THREAD: usize = 1 << 16;
 const WARP: usize = 32;
 const ORDERING: &str = "ordering copies and products";
 
-fn tune(n: usize, default: usize) -> usize { std::env::var("TUNE").ok().map_or(default, |t| t.split(',').nth(n).unwrap().parse().unwrap()) } //TEMP
+fn tune(n: usize, default: usize) -> usize {
+    std::env::var("TUNE").ok().map_or(default, |t| t.split(',').nth(n).unwrap().parse().unwrap())
+} //TEMP
 
 pub(crate) struct Pipeline {
     plan: Plan,
@@ -81,7 +83,9 @@ impl Lane {
     /// `from` and this lane stay unchanged until `stream` has passed the copy.
     unsafe fn send(&mut self, stream: &Device, from: &[f64], copier: &Copier) -> Result<()> {
         let len = from.len();
-        let from = if is_pinned(from) { from } else {
+        let from = if is_pinned(from) {
+            from
+        } else {
             copier.copy(from, &mut self.staging[..len]);
             &self.staging[..len]
         };
@@ -163,7 +167,13 @@ impl Pipeline {
         let slot = |_| {
             let [matrices, weights, results] = lens.map(|len| Lane::new(device, len));
             let progress = device.stream().context().new_event(None).during(ORDERING)?;
-            Ok(Mutex::new(Slot { matrices: matrices?, weights: weights?, results: results?, stages_results: false, progress }))
+            Ok(Mutex::new(Slot {
+                matrices: matrices?,
+                weights: weights?,
+                results: results?,
+                stages_results: false,
+                progress,
+            }))
         };
         staging::MODE.store(tune(2, 1), Relaxed); //TEMP
         let compute = device.fork()?;
@@ -185,8 +195,8 @@ impl Pipeline {
     }
 
     fn copy_threads(&self, len: usize) -> usize {
- (len / LEN_WORTH_A_THREAD).clamp(1, self.copy_threads)
- }
+        (len / LEN_WORTH_A_THREAD).clamp(1, self.copy_threads)
+    }
 
     fn flight<'a>(&self, slot: usize) -> Flight<'_, 'a> {
         Flight { pipeline: self, slot: lock(&self.slots[slot]), items: None }
@@ -202,14 +212,14 @@ impl Worker for Pipeline {
     fn drain(&self, supply: Supply, threads: usize) -> Result<()> {
         let mut flights: [_; DEPTH] = std::array::from_fn(|slot| self.flight(slot));
         with_copiers(threads, |copier| {
-        let mut turn = 0;
-        loop {
-            flights[turn].land(copier)?;
-            let Some(items) = supply(self.chunk_items) else { break };
-            flights[turn].start(items, copier)?;
-            turn = (turn + 1) % DEPTH;
-        }
-        (turn..turn + DEPTH).try_for_each(|turn| flights[turn % DEPTH].land(copier))
+            let mut turn = 0;
+            loop {
+                flights[turn].land(copier)?;
+                let Some(items) = supply(self.chunk_items) else { break };
+                flights[turn].start(items, copier)?;
+                turn = (turn + 1) % DEPTH;
+            }
+            (turn..turn + DEPTH).try_for_each(|turn| flights[turn % DEPTH].land(copier))
         })
     }
 

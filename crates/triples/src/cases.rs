@@ -110,11 +110,10 @@ impl Problem<'_> {
 
     /// This rank's part of the free memory that it shares with others. Collective, before any allocates.
     fn spare_bytes<K: Kernels>(&self, kernels: &K, backend: Backend) -> Result<u64> {
-        let node = self.site.group.node();
-        let gpu = backend.uses_gpu().then(|| self.site.device().identity()).transpose()?.map(|gpu| gpu.uuid);
-        node.barrier();
+        self.site.group.barrier();
         let free = kernels.free_bytes()?;
-        Ok(free / node.all_gather(&gpu).iter().filter(|&other| *other == gpu).count() as u64)
+        self.site.group.barrier();
+        Ok(free / self.site.sharers(backend).count as u64)
     }
 }
 

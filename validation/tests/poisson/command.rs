@@ -74,7 +74,7 @@ fn bad_input_is_refused_with_its_cause() {
         ("--input rho.npy --spacing -1,1,1", "the spacing -1 is not positive"),
         ("--spacing 1,nan,1", "the spacing NaN is not positive"),
         ("--spacing 1,1,inf", "the spacing inf is outside 1e-30 to 1e30"),
-        ("--grid 16x32", "expected three numbers of cells"),
+        ("--grid 16x32", "expected three lengths"),
         ("--grid 1x1x2000000", "an axis has 2000000 cells, but needs 1 to 1048576"),
     ];
     for (flags, cause) in refusals {

@@ -56,7 +56,8 @@ fn bad_input_is_refused_with_both_shapes() {
 #[test]
 fn a_wrong_item_names_its_worker_and_is_not_written() {
     let rankproof = with_operands();
-    let mut command = rankproof.command("transform --shape 7x4x5 --backend cpu --inject bitflip@0 --output out.npy --json run.json");
+    let mut command =
+        rankproof.command("transform --shape 7x4x5 --backend cpu --inject bitflip@0 --output out.npy --json run.json");
     assert_eq!(command.env("RAYON_NUM_THREADS", "3").output().unwrap().status.code(), Some(5));
     let case = &rankproof.report("run.json").cases[0];
     assert_eq!(case.failures[0].worker.as_deref(), Some("cpu 1"));

@@ -34,7 +34,11 @@ fn check_products(workers: Workers, pinned_for: Option<&Device>, [count, p, n, x
         let batch = place(pinned_for, integers("M", count * n * x));
         let of_item = |item| reference::product(left, view([n, x], item), view([x, y], &right));
         let expected: Vec<f64> = batch.chunks(n * x).flat_map(of_item).collect();
-        let product = if left.is_some() { Product::left_right(workers, l, [n, x], r) } else { Product::right(workers, [n, x], r) };
+        let product = if left.is_some() {
+            Product::left_right(workers, l, [n, x], r)
+        } else {
+            Product::right(workers, [n, x], r)
+        };
         let mut product = product.unwrap();
         let mut results = place(pinned_for, vec![f64::NAN; expected.len()]);
 
@@ -58,8 +62,8 @@ fn check_products(workers: Workers, pinned_for: Option<&Device>, [count, p, n, x
 }
 
 fn check_gram(workers: Workers, pinned_for: Option<&Device>, [count, n, x]: [usize; 3]) {
-    let [batch, weights, mut s] =
-        [integers("M", count * n * x), integers("d", count * n), vec![f64::NAN; x * x]].map(|values| place(pinned_for, values));
+    let [batch, weights, mut s] = [integers("M", count * n * x), integers("d", count * n), vec![f64::NAN; x * x]]
+        .map(|values| place(pinned_for, values));
     let stacked = view([count * n, x], &batch);
     let expected = reference::gram(stacked, weights[..].into(), stacked);
     let mut gram = Gram::new(workers, [n, x]).unwrap();
@@ -72,7 +76,11 @@ fn check_gram(workers: Workers, pinned_for: Option<&Device>, [count, n, x]: [usi
     gram.add(&batch, &weights).unwrap();
     assert_sum(&mut gram, &expected);
     assert_sum(&mut gram, &expected);
-    batch.par_chunks(n * x).zip(weights.par_chunks(n)).try_for_each(|(item, weights)| gram.add_one(item, weights)).unwrap();
+    batch
+        .par_chunks(n * x)
+        .zip(weights.par_chunks(n))
+        .try_for_each(|(item, weights)| gram.add_one(item, weights))
+        .unwrap();
     assert_sum(&mut gram, &(&expected * 2.0));
     gram.clear().unwrap();
     gram.add(&batch, &weights).unwrap();
@@ -148,7 +156,8 @@ fn gpu_and_cpu_share_a_long_batch() {
     const COUNT: usize = 60_001;
     const ITEM: [usize; 2] = [64, 4];
     let devices = [Device::open(0).unwrap()];
-    let [batch, weights] = [("M", 256), ("d", 64)].map(|(name, len)| place(Some(&devices[0]), integers(name, COUNT * len)));
+    let [batch, weights] =
+        [("M", 256), ("d", 64)].map(|(name, len)| place(Some(&devices[0]), integers(name, COUNT * len)));
     let (stacked, right) = (view([COUNT * 64, 4], &batch), integers("R", 16));
     let assert_shared = |shares: Vec<(&str, usize)>| {
         assert!((1..COUNT).contains(&shares[0].1) && shares[0].0 == "gpu 0", "{shares:?}");

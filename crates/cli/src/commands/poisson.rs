@@ -1,5 +1,4 @@
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::Result;
 use rankproof_poisson::Mesh;
@@ -8,7 +7,7 @@ use rankproof_report::Stage;
 
 use super::{Computation, Job};
 use crate::npy::NpyFile;
-use crate::options::{Options, one_of};
+use crate::options::{Options, one_of, shape, three};
 
 #[derive(clap::Args)]
 pub struct Poisson {
@@ -34,13 +33,8 @@ pub struct Poisson {
     options: Options,
 }
 
-fn three<T: FromStr>(text: &str, separator: char) -> Option<[T; 3]> {
-    let numbers: Option<Vec<T>> = text.split(separator).map(|number| number.trim().parse().ok()).collect();
-    numbers?.try_into().ok()
-}
-
 fn grid(text: &str) -> Result<[usize; 3], String> {
-    let shape = three(text, 'x').ok_or("expected three numbers of cells, such as 16x32x32")?;
+    let shape = shape(text)?;
     Mesh::new(shape, [1.0; 3]).map(|_| shape).map_err(|error| error.to_string())
 }
 

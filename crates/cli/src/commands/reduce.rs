@@ -12,7 +12,7 @@ use rankproof_report::{Report, Stage, Status};
 
 use super::{Computation, Job};
 use crate::npy::NpyFile;
-use crate::options::Options;
+use crate::options::{Options, shape};
 use crate::outputs;
 
 #[derive(clap::Args)]
@@ -62,11 +62,6 @@ impl Job for Reduce {
         let appended = File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(&rows));
         appended.with_context(|| format!("cannot write {}", path.display()))
     }
-}
-
-fn shape(text: &str) -> Result<[usize; 3], &'static str> {
-    let lengths: Option<Vec<usize>> = text.split('x').map(|length| length.parse().ok()).collect();
-    lengths.and_then(|lengths| lengths.try_into().ok()).ok_or("expected three lengths, such as 128x128x128")
 }
 
 fn check_appendable(path: &Path) -> Result<()> {

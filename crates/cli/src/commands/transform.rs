@@ -8,7 +8,7 @@ use rankproof_transform::cases::{self, Batch, Inputs};
 
 use super::{Computation, Job};
 use crate::npy::NpyFile;
-use crate::options::{Options, one_of, without_repeats};
+use crate::options::{Options, one_of, shape, without_repeats};
 
 #[derive(clap::Args)]
 pub struct Transform {
@@ -67,9 +67,4 @@ impl Job for Transform {
 
 fn open(path: &Option<PathBuf>) -> Result<Option<Box<dyn InputArray>>> {
     path.as_deref().map(|path| Ok(Box::new(NpyFile::open(path)?) as _)).transpose()
-}
-
-fn shape(text: &str) -> Result<[usize; 3], &'static str> {
-    let lengths: Option<Vec<usize>> = text.split('x').map(|length| length.parse().ok()).collect();
-    lengths.and_then(|lengths| lengths.try_into().ok()).ok_or("expected three lengths, such as 62x222x546")
 }

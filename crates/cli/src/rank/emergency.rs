@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rankproof_ranks::deadline::{self, Stall};
+use rankproof_ranks::launch;
 use rankproof_report::{Report, Status, Verdict};
 
 use crate::lifeline::{self, Message};
@@ -131,6 +132,9 @@ pub fn end_job(what_happened: &str, is_own_fault: bool) -> ! {
         outputs.finish(report);
     } else {
         let _ = writeln!(io::stderr(), "error: {cause} (on {})", report.ranks[0].host);
+    }
+    if !lifeline::exists() {
+        launch::limit_launchers_life();
     }
     signal_hook::low_level::exit(settled.unwrap_or(report.verdict.max(Verdict::Error).exit_status()).into())
 }

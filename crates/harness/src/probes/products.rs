@@ -1,7 +1,9 @@
 use anyhow::Result;
 use rankproof_numerics::bounds::exact_integer_bits;
+use rankproof_numerics::projection::{Residue, odd_weight, project_integers};
 use rankproof_numerics::{Comparison, Memory, Seeded, threads};
 use rankproof_ranks::deadline;
+use rayon::prelude::*;
 
 use crate::dgemm::Dgemm;
 use crate::{Evidence, Fault, Remarks, Trial, Work};
@@ -30,23 +32,19 @@ impl<D: Dgemm> Products<D> {
         Ok(Self { a: memory.upload(&host[0])?, b: memory.upload(&host[1])?, results, host, dgemm, order, seed })
     }
 
-    /// Holds r·C against (r·A)·B modulo 2⁶⁴, for random odd r, which any one wrong integer changes.
-    /// A column that fails is then computed in full.
+    /// Holds r·C against (r·A)·B, for random r. A column that fails is then computed in full.
     fn check(&self, c: &[f64]) -> Comparison {
         let ([a, b], n, draws) = (&self.host, self.order, Seeded::new(self.seed, "projection"));
-        let project = |weights: &[u64], matrix: &[f64]| {
-            let of_column = |column: usize| {
-                let terms = weights.iter().zip(&matrix[column * n..]);
-                terms.fold(0u64, |sum, (weight, &value)| sum.wrapping_add(weight.wrapping_mul(value as i64 as u64)))
-            };
-            threads::tabulate(0..n, of_column)
+        let project = |weights: &[Residue], matrix: &[f64]| -> Vec<_> {
+            matrix.par_chunks(n).map(|column| project_integers(weights, column)).collect()
         };
-        let weights: Vec<u64> = (0..n).map(|row| draws.bits(row) | 1).collect();
-        let (actual, expected) = (project(&weights, c), project(&project(&weights, a), b));
+        let weights: Vec<_> = (0..n).map(|row| odd_weight(draws, row)).collect();
+        let through_a: Vec<_> = project(&weights, a).into_iter().map(|sum| sum.expect("A holds integers")).collect();
+        let (actual, expected) = (project(&weights, c), project(&through_a, b));
         Comparison::within(c, |index| {
             let (row, column) = (index % n, index / n);
             let in_full = || (0..n).map(|k| a[k * n + row] * b[column * n + k]).sum();
-            (if actual[column] == expected[column] { c[index] as i64 as f64 } else { in_full() }, 0.0)
+            (if actual[column] == expected[column] { c[index] } else { in_full() }, 0.0)
         })
     }
 }

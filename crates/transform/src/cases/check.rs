@@ -8,6 +8,7 @@ use std::num::Wrapping;
 
 use ndarray::{Array2, ArrayView1, ArrayView2, LinalgScalar};
 use rankproof_numerics::bounds::dot_bound;
+use rankproof_numerics::projection::{Residue, is_exact_integer, odd_weight, real_weight, residue};
 use rankproof_numerics::{Comparison, Seeded, threads};
 use rankproof_ranks::{Group, Reduction, deadline};
 
@@ -16,9 +17,6 @@ use crate::{Op, reference};
 
 /// Up to here, the full reference takes a core about half a second.
 pub(super) const MOST_FLOPS_IN_FULL: f64 = 5e9;
-
-/// An integer modulo 2⁶⁴. The elements of v are odd, so no error in one element can vanish.
-type Residue = Wrapping<u64>;
 
 /// This rank's inputs, and how their results are to be checked.
 pub(super) struct Checker<'a> {
@@ -35,11 +33,16 @@ pub(super) struct Checker<'a> {
 impl Checker<'_> {
     pub fn products(&self, results: &[f64]) -> Comparison {
         let Plan { op, p, n, x, y } = self.plan;
-        let (left, right) = ((op == Op::LeftRight).then(|| matrix(self.operators.left, n)), matrix(self.operators.right, y));
+        let (left, right) =
+            ((op == Op::LeftRight).then(|| matrix(self.operators.left, n)), matrix(self.operators.right, y));
         let (abs_left, abs_right) = (left.map(|left| left.abs()), right.abs());
         let terms = x + if op == Op::LeftRight { n } else { 0 };
         let magnitudes = |item: ArrayView2<f64>, abs_right: &Array2<f64>| {
-            reference::product_magnitudes(abs_left.as_ref().map(|left| left.view()), item.abs().view(), abs_right.view())
+            reference::product_magnitudes(
+                abs_left.as_ref().map(|left| left.view()),
+                item.abs().view(),
+                abs_right.view(),
+            )
         };
         let in_full = |item, result: &[f64]| {
             let magnitudes = (!self.exact).then(|| magnitudes(item, &abs_right));
@@ -74,7 +77,12 @@ impl Checker<'_> {
             deadline::progress();
             comparison
         };
-        threads::fold(self.count(), 1, |items| items.map(of_item).fold(Comparison::default(), Comparison::and), Comparison::and)
+        threads::fold(
+            self.count(),
+            1,
+            |items| items.map(of_item).fold(Comparison::default(), Comparison::and),
+            Comparison::and,
+        )
     }
 
     /// `s` should be the sum over this rank's items, or with a group, over those of all its ranks.
@@ -107,9 +115,12 @@ impl Checker<'_> {
         match projected {
             comparison if group.map_or(comparison.is_none(), |group| group.any(comparison.is_none())) => {
                 let expected = across(self.add_up(x, |item, weights| reference::gram(item, weights, item)));
-                let magnitudes = (!self.exact).then(|| {
-                    across(self.add_up(x, |item, weights| reference::gram_magnitudes(item.abs().view(), weights.abs().view())))
-                });
+                let magnitudes =
+                    (!self.exact).then(|| {
+                        across(self.add_up(x, |item, weights| {
+                            reference::gram_magnitudes(item.abs().view(), weights.abs().view())
+                        }))
+                    });
                 compare(s, &expected, magnitudes.as_ref(), terms)
             }
             comparison => comparison.expect("no rank lacks it"),
@@ -120,8 +131,10 @@ impl Checker<'_> {
     pub fn is_element_of_sum(&self, value: f64, index: usize, chosen: impl Fn(usize) -> bool) -> bool {
         let Plan { n, x, .. } = self.plan;
         let rows = (0..self.weights.len()).filter(|row| chosen(row / n));
-        let terms = rows.map(|row| self.weights[row] * self.batch[row * x + index / x] * self.batch[row * x + index % x]);
-        let (expected, magnitude) = terms.fold((0.0, 0.0), |(sum, magnitude), term| (sum + term, magnitude + term.abs()));
+        let terms =
+            rows.map(|row| self.weights[row] * self.batch[row * x + index / x] * self.batch[row * x + index % x]);
+        let (expected, magnitude) =
+            terms.fold((0.0, 0.0), |(sum, magnitude), term| (sum + term, magnitude + term.abs()));
         let bound = if self.exact { 0.0 } else { dot_bound(self.weights.len() + 1, magnitude) };
         Comparison::within(&[value], |_| (expected, bound)).passed()
     }
@@ -158,7 +171,11 @@ fn times<T: LinalgScalar>(left: Option<&Array2<T>>, right: Array2<T>) -> Array2<
 }
 
 /// The sum of the ranks' arrays. Collective.
-fn combine<S: Copy, T: crate::mpi::traits::Equivalence + Copy>(group: &Group, own: &Array2<S>, plain: fn(S) -> T) -> Array2<T> {
+fn combine<S: Copy, T: crate::mpi::traits::Equivalence + Copy>(
+    group: &Group,
+    own: &Array2<S>,
+    plain: fn(S) -> T,
+) -> Array2<T> {
     let parts: Vec<T> = own.iter().map(|&value| plain(value)).collect();
     let mut totals = parts.clone();
     group.reduce_into(&parts, &mut totals, Reduction::Sum);
@@ -166,15 +183,11 @@ fn combine<S: Copy, T: crate::mpi::traits::Equivalence + Copy>(group: &Group, ow
 }
 
 fn reals(probe: Seeded, len: usize) -> Array2<f64> {
-    Array2::from_shape_fn((len, 1), |(index, _)| (1.0 + probe.uniform(index)).copysign(probe.child(0).real(index)))
+    Array2::from_shape_fn((len, 1), |(index, _)| real_weight(probe, index))
 }
 
 fn odd_residues(probe: Seeded, len: usize) -> Array2<Residue> {
-    Array2::from_shape_fn((len, 1), |(index, _)| Wrapping(probe.bits(index) | 1))
-}
-
-fn residue(integer: f64) -> Residue {
-    Wrapping(integer as i64 as u64)
+    Array2::from_shape_fn((len, 1), |(index, _)| odd_weight(probe, index))
 }
 
 fn residues(integers: ArrayView2<f64>) -> Array2<Residue> {
@@ -205,8 +218,9 @@ fn compare_projection(
 
 /// The comparison, if it shows `actual` to be right.
 fn compare_residues(actual: ArrayView2<f64>, v: &Array2<Residue>, expected: &Array2<Residue>) -> Option<Comparison> {
-    let are_integers = actual.iter().all(|&value| value.abs() < 2f64.powi(53) && value as i64 as f64 == value);
-    (are_integers && residues(actual).dot(v) == expected).then(|| Comparison { compared: actual.len(), ..Comparison::default() })
+    let are_integers = actual.iter().all(|&value| is_exact_integer(value));
+    (are_integers && residues(actual).dot(v) == expected)
+        .then(|| Comparison { compared: actual.len(), ..Comparison::default() })
 }
 
 #[cfg(test)]
@@ -221,20 +235,25 @@ mod tests {
         for (op, operands) in Op::ALL.into_iter().flat_map(|op| [(op, Operands::Integers), (op, Operands::Reals)]) {
             let (left, right) = ((op == Op::LeftRight).then_some([2, 3]), (op != Op::Gram).then_some([5, 4]));
             let (plan, exact) = (Plan::new(op, left, [3, 5], right).unwrap(), operands == Operands::Integers);
-            let values = |name, len| (0..len).map(|index| operands.generate(Seeded::new(1, name), index, 15)).collect::<Vec<_>>();
+            let values = |name, len| {
+                (0..len).map(|index| operands.generate(Seeded::new(1, name), index, 15)).collect::<Vec<_>>()
+            };
             let [left, right, batch, weights] =
                 [("L", 6), ("R", 20), ("M", 30), ("d", 2 * plan.weights_len())].map(|(name, len)| values(name, len));
             let operators = Operators { left: &left, right: &right };
             let mut crew = Crew::new(crate::Workers::Cpu, plan, operators).unwrap();
             let mut results = vec![0.0; 2 * plan.result_len()];
-            crew.run(Items { count: 2, matrices: &batch, weights: &weights, results: &mut results, takers: &mut [] }).unwrap();
+            crew.run(Items { count: 2, matrices: &batch, weights: &weights, results: &mut results, takers: &mut [] })
+                .unwrap();
             if op == Op::Gram {
                 results.resize(plan.sum_len(), 0.0);
                 crew.read_sum(|_| true, &mut results).unwrap();
             }
 
-            let checker = Checker { plan, operators, batch: &batch, weights: &weights, exact, probe: Some(Seeded::new(1, "v")) };
-            let check = |results: &[f64]| if op == Op::Gram { checker.sum(results, None) } else { checker.products(results) };
+            let checker =
+                Checker { plan, operators, batch: &batch, weights: &weights, exact, probe: Some(Seeded::new(1, "v")) };
+            let check =
+                |results: &[f64]| if op == Op::Gram { checker.sum(results, None) } else { checker.products(results) };
             // On reals, a projection compares one number for each row: the full reference has not run.
             assert!(check(&results).passed() && (exact || check(&results).compared == results.len() / plan.y));
             for index in 0..results.len() {

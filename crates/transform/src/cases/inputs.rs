@@ -42,11 +42,16 @@ impl Inputs {
             Batch::Generated(shape) => (shape, None),
             Batch::Given(array) => (axes(&*array, "(count, rows, columns)")?, Some(array)),
         };
-        let [left_shape, right_shape] = [&left, &right].map(|given| given.as_deref().map(|array| axes(array, "(rows, columns)")));
+        let [left_shape, right_shape] =
+            [&left, &right].map(|given| given.as_deref().map(|array| axes(array, "(rows, columns)")));
         let (left_shape, right_shape) = (left_shape.transpose()?, right_shape.transpose()?);
         if let Some(weights) = weights.as_ref().filter(|weights| weights.shape() != [count, n]) {
             let (name, shape) = (weights.name(), weights.shape());
-            return Err(BadInput(format!("{name} is {shape:?}, but a batch of {:?} needs {:?} weights", [count, n, x], [count, n])));
+            return Err(BadInput(format!(
+                "{name} is {shape:?}, but a batch of {:?} needs {:?} weights",
+                [count, n, x],
+                [count, n]
+            )));
         }
         let users: [&[Op]; 3] = [&[Op::LeftRight], &[Op::Right, Op::LeftRight], &[Op::Gram]];
         for (given, users) in [&left, &right, &weights].into_iter().zip(users) {
@@ -56,10 +61,19 @@ impl Inputs {
         }
         let given = [batch, left, right, weights];
         let plan = |&op: &Op| {
-            let plan = Plan::new(op, left_shape.filter(|_| op == Op::LeftRight), [n, x], right_shape.filter(|_| op != Op::Gram));
+            let plan = Plan::new(
+                op,
+                left_shape.filter(|_| op == Op::LeftRight),
+                [n, x],
+                right_shape.filter(|_| op != Op::Gram),
+            );
             let plan = plan.map_err(|error| BadInput(format!("{}: {error}", name(&given, [count, n, x]))))?;
-            let bytes = [count, plan.item_len().max(plan.result_len()), size_of::<f64>()].into_iter().try_fold(1, usize::checked_mul);
-            bytes.map(|_| plan).ok_or_else(|| BadInput(format!("{count} items of {n}×{x} would not fit the address space")))
+            let bytes = [count, plan.item_len().max(plan.result_len()), size_of::<f64>()]
+                .into_iter()
+                .try_fold(1, usize::checked_mul);
+            bytes
+                .map(|_| plan)
+                .ok_or_else(|| BadInput(format!("{count} items of {n}×{x} would not fit the address space")))
         };
         Ok(Self { count, plans: ops.iter().map(plan).collect::<Result<_, _>>()?, given })
     }
@@ -69,25 +83,38 @@ impl Inputs {
     }
 
     /// Fills `values` with these indices on the first axis of an operand.
-    pub(super) fn read(&self, role: Role, plan: &Plan, operands: Operands, seed: u64, part: Range<usize>, values: &mut [f64]) {
+    pub(super) fn read(
+        &self,
+        role: Role,
+        plan: &Plan,
+        operands: Operands,
+        seed: u64,
+        part: Range<usize>,
+        values: &mut [f64],
+    ) {
         if values.is_empty() {
             return;
         }
         if let Some(array) = self.given[role as usize].as_ref().filter(|_| operands == Operands::Reals) {
-            let block: Vec<_> = std::iter::once(part).chain(array.shape()[1..].iter().map(|&length| 0..length)).collect();
+            let block: Vec<_> =
+                std::iter::once(part).chain(array.shape()[1..].iter().map(|&length| 0..length)).collect();
             return array.read_into(&block, values);
         }
         let (data, width) = (Seeded::new(seed, &format!("transform {role}")), self.integer_bits(plan));
         let start = part.start * (values.len() / part.len());
         threads::for_pieces(values, threads::LIGHT_WORK, |first, piece| {
-            piece.iter_mut().zip(start + first..).for_each(|(value, index)| *value = operands.generate(data, index, width));
+            piece
+                .iter_mut()
+                .zip(start + first..)
+                .for_each(|(value, index)| *value = operands.generate(data, index, width));
             deadline::progress();
         });
     }
 
     /// The widest integers that leave every sum exact. Three factors share the bits that two would have.
     fn integer_bits(&self, plan: &Plan) -> u32 {
-        let of_three = |terms: usize| (f64::MANTISSA_DIGITS.saturating_sub(terms.next_power_of_two().ilog2()) / 3).max(2);
+        let of_three =
+            |terms: usize| (f64::MANTISSA_DIGITS.saturating_sub(terms.next_power_of_two().ilog2()) / 3).max(2);
         match plan.op {
             Op::Right => exact_integer_bits(plan.x),
             Op::LeftRight => of_three(plan.n * plan.x),

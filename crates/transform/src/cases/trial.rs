@@ -49,9 +49,15 @@ impl Pass {
     pub fn new(transform: &Transform, site: &Site, workers: Workers, plan: Plan, operands: Operands) -> Result<Self> {
         let (Plan { op, p, n, x, y }, inputs, group) = (plan, &transform.inputs, site.group.clone());
         let own = Partition::even(inputs.count, group.size()).range(group.rank());
-        let lens = [own.len() * plan.item_len(), own.len() * plan.weights_len(), own.len() * plan.result_len() + plan.sum_len()];
+        let lens = [
+            own.len() * plan.item_len(),
+            own.len() * plan.weights_len(),
+            own.len() * plan.result_len() + plan.sum_len(),
+        ];
         // The checker keeps a copy of the results.
-        Host.require(lens.into_iter().chain([lens[2]]).fold(0, usize::saturating_add).saturating_mul(size_of::<f64>()) as u64)?;
+        Host.require(
+            lens.into_iter().chain([lens[2]]).fold(0, usize::saturating_add).saturating_mul(size_of::<f64>()) as u64,
+        )?;
         let [batch, weights, results] = lens.map(|len| -> Result<Values> {
             Ok(if transform.pinned { Box::new(site.device().staging(len)?) } else { Box::new(Host.zeros(len)?) })
         });
@@ -92,7 +98,8 @@ impl Trial for Pass {
 
     fn execute(&mut self, fault: &mut Fault) -> Result<()> {
         let (results, takers) = (&mut self.results[..], &mut self.takers[..]);
-        let items = Items { count: self.own.len(), matrices: &self.batch, weights: &self.weights, results: &mut [], takers };
+        let items =
+            Items { count: self.own.len(), matrices: &self.batch, weights: &self.weights, results: &mut [], takers };
         match &mut self.library {
             Library::Product(crew) => {
                 crew.clear()?;
@@ -109,14 +116,24 @@ impl Trial for Pass {
 
     fn observe(&mut self, evidence: &mut Evidence) -> Result<()> {
         let (plan, own, takers) = (self.plan, self.own.clone(), &self.takers);
-        let (names, shares): (Vec<_>, Vec<_>) = self.library.crew().shares().map(|(name, items)| (name.to_string(), items)).unzip();
+        let (names, shares): (Vec<_>, Vec<_>) =
+            self.library.crew().shares().map(|(name, items)| (name.to_string(), items)).unzip();
         let taken = shares.iter().sum::<usize>() as f64;
         evidence.own("items taken", &Host, &[taken], 0, |taken| Comparison::same_bits(taken, |_| own.len() as f64))?;
 
         let operators = Operators { left: &self.left, right: &self.right };
-        let checker = Checker { plan, operators, batch: &self.batch, weights: &self.weights, exact: self.exact, probe: self.probe };
+        let checker = Checker {
+            plan,
+            operators,
+            batch: &self.batch,
+            weights: &self.weights,
+            exact: self.exact,
+            probe: self.probe,
+        };
         let Library::Gram(gram) = &mut self.library else {
-            evidence.own("results", &Host, &self.results, own.start * plan.result_len(), |results| checker.products(results))?;
+            evidence.own("results", &Host, &self.results, own.start * plan.result_len(), |results| {
+                checker.products(results)
+            })?;
             if !own.is_empty() {
                 evidence.name_worker(|index| names[takers[index / plan.result_len() - own.start]].clone());
             }

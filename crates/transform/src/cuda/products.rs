@@ -47,7 +47,12 @@ impl Products {
             )?;
         }
         let tall = if op == Op::LeftRight { &self.intermediate } else { items };
-        self.blas.gemm(Gemm::new(y, count * p, x), Operand::new(&self.right, y), Operand::new(tall, x), Operand::new(results, y))
+        self.blas.gemm(
+            Gemm::new(y, count * p, x),
+            Operand::new(&self.right, y),
+            Operand::new(tall, x),
+            Operand::new(results, y),
+        )
     }
 
     /// Queues S ← S + Mᵀ·`intermediate` in bands of so many rows, each up to the end of its diagonal.

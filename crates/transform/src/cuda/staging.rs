@@ -20,7 +20,8 @@ pub(super) fn is_pinned(values: &[f64]) -> bool {
         let (mut attribute, mut memory_type) = (CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 0u32);
         let mut answer = (&raw mut memory_type).cast::<c_void>();
         // SAFETY: the one attribute asked for is an unsigned int. It stays 0 for memory that CUDA does not know.
-        let _ = unsafe { sys::cuPointerGetAttributes(1, &mut attribute, &mut answer, std::ptr::from_ref(value) as u64) };
+        let _ =
+            unsafe { sys::cuPointerGetAttributes(1, &mut attribute, &mut answer, std::ptr::from_ref(value) as u64) };
         memory_type == CUmemorytype::CU_MEMORYTYPE_HOST as u32
     })
 }
@@ -79,7 +80,8 @@ impl Board {
     fn help_until(&self, is_over: impl Fn() -> bool) {
         let mut idle_spins = 0;
         while !is_over() {
-            if let Ok(unclaimed) = self.unclaimed_pieces.fetch_update(Acquire, Relaxed, |pieces| pieces.checked_sub(1)) {
+            if let Ok(unclaimed) = self.unclaimed_pieces.fetch_update(Acquire, Relaxed, |pieces| pieces.checked_sub(1))
+            {
                 let whole = self.len.load(Relaxed);
                 let start = (whole.div_ceil(PIECE) - unclaimed) * PIECE;
                 let len = PIECE.min(whole - start);
@@ -105,7 +107,9 @@ impl Board {
 fn copy_past_caches(from: &[f64], to: &mut [f64]) {
     use std::arch::x86_64::{__m128d, _mm_loadu_pd, _mm_sfence, _mm_stream_pd};
     let mode = MODE.load(Relaxed); //TEMP
-    if mode == 0 { return to.copy_from_slice(from); } //TEMP
+    if mode == 0 {
+        return to.copy_from_slice(from);
+    } //TEMP
     // SAFETY: any two doubles are a valid vector.
     let (head, pairs, tail) = unsafe { to.align_to_mut::<__m128d>() };
     head.copy_from_slice(&from[..head.len()]);
@@ -113,7 +117,15 @@ fn copy_past_caches(from: &[f64], to: &mut [f64]) {
     let sources = from[head.len()..].as_chunks::<2>().0;
     // SAFETY: each destination is aligned, and the fence orders the stores before any later access.
     unsafe {
-        if mode == 2 { for (p, s) in pairs.chunks_mut(4).zip(sources.chunks(4)) { std::arch::x86_64::_mm_prefetch::<2>(s.as_ptr().wrapping_add(256).cast()); for (pair, source) in p.iter_mut().zip(s) { _mm_stream_pd((&raw mut *pair).cast(), _mm_loadu_pd(source.as_ptr())); } } return _mm_sfence(); } //TEMP
+        if mode == 2 {
+            for (p, s) in pairs.chunks_mut(4).zip(sources.chunks(4)) {
+                std::arch::x86_64::_mm_prefetch::<2>(s.as_ptr().wrapping_add(256).cast());
+                for (pair, source) in p.iter_mut().zip(s) {
+                    _mm_stream_pd((&raw mut *pair).cast(), _mm_loadu_pd(source.as_ptr()));
+                }
+            }
+            return _mm_sfence();
+        } //TEMP
         for (pair, source) in pairs.iter_mut().zip(sources) {
             _mm_stream_pd((&raw mut *pair).cast(), _mm_loadu_pd(source.as_ptr()));
         }
@@ -136,7 +148,8 @@ mod tests {
         let from: Vec<f64> = (1..=5 * PIECE).map(|value| value as f64).collect();
         for threads in [1, 2, 9] {
             with_copiers(threads, |copier| {
-                for (len, start) in [0, 1, 2, 3, PIECE, 4 * PIECE + 1].into_iter().flat_map(|len| [(len, 0), (len, 1)]) {
+                for (len, start) in [0, 1, 2, 3, PIECE, 4 * PIECE + 1].into_iter().flat_map(|len| [(len, 0), (len, 1)])
+                {
                     let mut to = vec![0.0; len + 2];
                     copier.copy(&from[..len], &mut to[start..][..len]);
                     assert!(to[start..][..len] == from[..len] && to[start + len] == 0.0);

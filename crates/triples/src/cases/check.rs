@@ -2,7 +2,7 @@ use rankproof_harness::Operands;
 use rankproof_numerics::Comparison;
 use rayon::prelude::*;
 
-use super::projection::{Projector, Real, Residue};
+use super::projection::{Exact, Projector, Real};
 use crate::tiles::{Plan, Tile};
 use crate::{Inputs, Terms, reference};
 
@@ -19,7 +19,7 @@ pub(super) struct WCheck<'a> {
 
 enum Method<'a> {
     Elements(Operands),
-    Integers(Projector<'a, Residue>),
+    Integers(Projector<'a, Exact>),
     Reals(Projector<'a, Real>),
 }
 

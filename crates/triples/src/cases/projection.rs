@@ -8,6 +8,7 @@ use std::ops::{Add, Mul};
 
 use ndarray::Array3;
 use rankproof_numerics::bounds::dot_bound;
+use rankproof_numerics::projection::{Residue, odd_weight, project_integers, real_weight};
 use rankproof_numerics::{Comparison, Seeded};
 use rankproof_ranks::deadline;
 use rayon::prelude::*;
@@ -20,9 +21,13 @@ use crate::{Inputs, Shape, Tensor, Terms};
 
 /// The arithmetic of a projection.
 pub(super) trait Number: Copy + Default + Send + Sync + Add<Output = Self> + Mul<Output = Self> {
-    fn random(data: Seeded, index: usize) -> Self;
+    type Weight: Copy + Send + Sync;
 
-    fn dot(weights: &[Self], values: &[f64]) -> Self;
+    fn random(data: Seeded, index: usize) -> Self::Weight;
+
+    fn of(weight: Self::Weight) -> Self;
+
+    fn dot(weights: &[Self::Weight], values: &[f64]) -> Self;
 
     /// A value to report, and what it should be, after at most `roundings` on either side.
     fn outcome(self, expected: Self, roundings: usize) -> (f64, Bounded);
@@ -52,14 +57,18 @@ impl Mul for Real {
 }
 
 impl Number for Real {
-    /// Magnitudes from 1/2 to 1 give every element much the same say.
-    fn random(data: Seeded, index: usize) -> Self {
-        let magnitude = 0.5 + 0.5 * data.uniform(2 * index);
-        Self { value: magnitude.copysign(data.real(2 * index + 1)), magnitude }
+    type Weight = f64;
+
+    fn random(data: Seeded, index: usize) -> f64 {
+        real_weight(data, index)
     }
 
-    fn dot(weights: &[Self], values: &[f64]) -> Self {
-        sum(weights.iter().zip(values).map(|(&weight, &value)| weight * Self { value, magnitude: value.abs() }))
+    fn of(value: f64) -> Self {
+        Self { value, magnitude: value.abs() }
+    }
+
+    fn dot(weights: &[f64], values: &[f64]) -> Self {
+        sum(weights.iter().zip(values).map(|(weight, value)| Self::of(weight * value)))
     }
 
     fn outcome(self, expected: Self, roundings: usize) -> (f64, Bounded) {
@@ -67,67 +76,51 @@ impl Number for Real {
     }
 }
 
-const PRIME: u64 = (1 << 61) - 1;
-
-/// An integer modulo 2⁶¹ − 1. `None` comes of a value that is no exact integer.
+/// `None` comes of a value that is no exact integer.
 #[derive(Clone, Copy)]
-pub(super) struct Residue(Option<u64>);
+pub(super) struct Exact(Option<Residue>);
 
-impl Residue {
-    /// `value` is below 2¹²⁷.
-    fn of(value: u128) -> Self {
-        let fold = |value: u128| (value & u128::from(PRIME)) + (value >> 61);
-        Self(Some(fold(fold(value)) as u64 % PRIME))
-    }
-
-    fn combine(self, other: Self, operation: fn(u128, u128) -> u128) -> Self {
-        self.0.zip(other.0).map_or(Self(None), |(left, right)| Self::of(operation(left.into(), right.into())))
-    }
-}
-
-impl Default for Residue {
+impl Default for Exact {
     fn default() -> Self {
-        Self(Some(0))
+        Self(Some(Residue::default()))
     }
 }
 
-impl Add for Residue {
+impl Add for Exact {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        self.combine(other, u128::add)
+        Self(self.0.zip(other.0).map(|(left, right)| left + right))
     }
 }
 
-impl Mul for Residue {
+impl Mul for Exact {
     type Output = Self;
 
     fn mul(self, other: Self) -> Self {
-        self.combine(other, u128::mul)
+        Self(self.0.zip(other.0).map(|(left, right)| left * right))
     }
 }
 
-impl Number for Residue {
-    fn random(data: Seeded, index: usize) -> Self {
-        Self(Some(1 + data.bits(index) % (PRIME - 1)))
+impl Number for Exact {
+    type Weight = Residue;
+
+    fn random(data: Seeded, index: usize) -> Residue {
+        odd_weight(data, index)
     }
 
-    fn dot(weights: &[Self], values: &[f64]) -> Self {
-        // At most 2¹⁰ products of 2⁶¹ and 2⁵³ stay above this multiple of the prime's negative.
-        const OFFSET: i128 = (PRIME as i128) << 64;
-        let (mut total, mut all_exact) = (OFFSET, true);
-        for (weight, &value) in weights.iter().zip(values) {
-            let integer = value as i64;
-            all_exact &= integer as f64 == value && integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS;
-            total = total.wrapping_add(i128::from(weight.0.unwrap_or(0) as i64) * i128::from(integer));
-        }
-        if all_exact { Self::of(total as u128) } else { Self(None) }
+    fn of(weight: Residue) -> Self {
+        Self(Some(weight))
+    }
+
+    fn dot(weights: &[Residue], values: &[f64]) -> Self {
+        Self(project_integers(weights, values))
     }
 
     /// A double cannot hold a residue, so the difference is reported.
     fn outcome(self, expected: Self, _: usize) -> (f64, Bounded) {
         (
-            self.0.zip(expected.0).map_or(f64::NAN, |(actual, expected)| actual.abs_diff(expected) as f64),
+            self.0.zip(expected.0).map_or(f64::NAN, |(actual, expected)| actual.0.abs_diff(expected.0) as f64),
             Bounded::default(),
         )
     }
@@ -138,23 +131,23 @@ fn sum<N: Number>(terms: impl Iterator<Item = N>) -> N {
 }
 
 /// `values`, in C order, projected on one vector for each axis.
-fn project<N: Number>(values: &[f64], weights: &[&[N]]) -> N {
+fn project<N: Number>(values: &[f64], weights: &[&[N::Weight]]) -> N {
     match weights {
         [] => unreachable!("there is an axis"),
         [last] => N::dot(last, values),
         [first, rest @ ..] => {
             let parts = values.chunks(values.len() / first.len());
-            sum(first.iter().zip(parts).map(|(&weight, part)| weight * project(part, rest)))
+            sum(first.iter().zip(parts).map(|(&weight, part)| N::of(weight) * project(part, rest)))
         }
     }
 }
 
-pub(super) struct Projector<'a, N> {
+pub(super) struct Projector<'a, N: Number> {
     inputs: &'a dyn Inputs,
     shape: Shape,
     terms: Terms,
     /// For i, j and k.
-    weights: [Vec<N>; 3],
+    weights: [Vec<N::Weight>; 3],
     /// The projected terms of a single, by its orbital and its order's first two roles.
     singles: HashMap<(usize, [usize; 2]), Vec<N>>,
 }
@@ -180,7 +173,7 @@ impl<'a, N: Number> Projector<'a, N> {
             }));
             let w = &w[number * self.shape.cube()..][..self.shape.cube()];
             // On both sides a term passes through W's sum and those over i, j and k.
-            project(w, &self.weights.each_ref().map(Vec::as_slice)).outcome(expected, 6 * terms + 3 * no)
+            project::<N>(w, &self.weights.each_ref().map(Vec::as_slice)).outcome(expected, 6 * terms + 3 * no)
         });
         let actual: Vec<f64> = outcomes.iter().map(|&(actual, _)| actual).collect();
         Comparison::within(&actual, |number| (outcomes[number].1.value, outcomes[number].1.bound))
@@ -195,7 +188,7 @@ impl<'a, N: Number> Projector<'a, N> {
                 deadline::progress();
                 others.map(|q| {
                     let weights = [&self.weights[p][..], &self.weights[q]];
-                    let terms = slice.par_chunks(self.shape.no.pow(2)).map(|term| project(term, &weights));
+                    let terms = slice.par_chunks(self.shape.no.pow(2)).map(|term| project::<N>(term, &weights));
                     ((orbital, [p, q]), terms.collect())
                 })
             };
@@ -228,7 +221,7 @@ impl<'a, N: Number> Projector<'a, N> {
     }
 
     /// For each pair: v_ppph[q,r,e,z] for each e, then t2[q,r,l,z] for each l, projected over z.
-    fn project_pairs(&self, left: Block, right: Block, weights: &[N]) -> Vec<Vec<N>> {
+    fn project_pairs(&self, left: Block, right: Block, weights: &[N::Weight]) -> Vec<Vec<N>> {
         let no = self.shape.no;
         let of_pair = |pair| {
             let (q, r) = (left.start + pair / right.len, right.start + pair % right.len);
@@ -272,7 +265,7 @@ mod tests {
     #[test]
     fn any_change_to_an_integer_is_caught() {
         for damage in [f64::next_up, |value| value + 1.0, |_| f64::NAN, |_| 1e300] {
-            assert_caught::<Residue>(&Generated::integers(SHAPE, 1), damage);
+            assert_caught::<Exact>(&Generated::integers(SHAPE, 1), damage);
         }
     }
 
