@@ -36,16 +36,21 @@ install_build_tools() {
     install_packages "${debian[*]}" "gcc openmpi-devel clang-devel && module load mpi" "open-mpi"
 }
 
-# use_nvrtc VERSION: puts NVIDIA's wheel of it on the library path.
+# fetch_wheels NAME PIP_ARGUMENTS…: unpacks them once, into the folder that it leaves in $wheels.
+fetch_wheels() {
+  wheels=$(realpath -m "${CARGO_TARGET_DIR:-target}/wheels/$1")
+  [ ! -d "$wheels" ] || return 0
+  python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip python3-pip python
+  say "Fetching $1"
+  python3 -m pip install --quiet --no-deps --target "$wheels" "${@:2}"
+}
+
+# use_nvrtc CUDA_MAJOR: puts its NVRTC on the library path.
 use_nvrtc() {
-  local folder="$PWD/target/nvrtc-$1" package=nvidia-cuda-nvrtc
-  [ "${1%%.*}" != 12 ] || package+=-cu12
-  if [ ! -d "$folder/nvidia" ]; then
-    python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip python3-pip python
-    say "Fetching NVRTC $1"
-    python3 -m pip install --quiet --no-deps --target "$folder" "$package==$1"
-  fi
-  LD_LIBRARY_PATH="$(echo "$folder"/nvidia/*/lib)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+  local wheel
+  wheel=$(grep nvrtc "packaging/cuda-$1.txt")
+  fetch_wheels "$wheel" "$wheel"
+  LD_LIBRARY_PATH="$(echo "$wheels"/nvidia/*/lib)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
   export LD_LIBRARY_PATH
 }
 

@@ -1,0 +1,84 @@
+# The flake's outputs for one system.
+{ pkgs, source }:
+let
+  inherit (pkgs) lib;
+  manifest = lib.importTOML "${source}/Cargo.toml";
+
+  # The build finds MPI through mpicc, and reads its header with bindgen.
+  buildTools = [
+    pkgs.openmpi
+    pkgs.rustPlatform.bindgenHook
+  ];
+
+  cpu = pkgs.rustPlatform.buildRustPackage {
+    pname = "rankproof";
+    inherit (manifest.workspace.package) version;
+    src = source;
+    cargoLock.lockFile = "${source}/Cargo.lock";
+    cargoBuildFlags = [ "--package=rankproof" ];
+    nativeBuildInputs = buildTools ++ [ pkgs.installShellFiles ];
+    buildInputs = [ pkgs.openmpi ];
+    # The tests are in `checks`.
+    doCheck = false;
+    postInstall = ''
+      for shell in bash fish zsh; do
+        installShellCompletion --cmd rankproof --$shell <($out/bin/rankproof completions $shell)
+      done
+    '';
+    meta = {
+      mainProgram = "rankproof";
+      license = [
+        lib.licenses.mit
+        lib.licenses.asl20
+      ];
+    };
+  };
+
+  useCuda = ''
+    . ${./host-driver.sh}
+    export LD_LIBRARY_PATH=${
+      lib.makeLibraryPath [
+        pkgs.cudaPackages.cuda_nvrtc
+        pkgs.cudaPackages.libcublas
+        pkgs.cudaPackages.libcufft
+        pkgs.cudaPackages.libcusparse
+        pkgs.addDriverRunpath.driverLink
+      ]
+    }:$(host_driver_folder)''${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  '';
+
+  cuda = pkgs.writeShellScriptBin "rankproof" ''
+    PATH=''${PATH:+$PATH:}${lib.makeBinPath [ pkgs.coreutils ]}
+    ${useCuda}
+    exec ${lib.getExe cpu} "$@"
+  '';
+
+  shellWith =
+    shellHook:
+    pkgs.mkShell {
+      inherit shellHook;
+      packages = buildTools ++ [
+        pkgs.cargo
+        pkgs.clippy
+        pkgs.jq
+        pkgs.rustc
+        pkgs.rustfmt
+        pkgs.shellcheck
+      ];
+    };
+in
+{
+  packages = {
+    inherit cpu cuda;
+    default = cuda;
+  };
+  devShells = {
+    default = shellWith "";
+    cuda = shellWith useCuda;
+  };
+  checks.tests = cpu.overrideAttrs (old: {
+    doCheck = true;
+    cargoTestFlags = [ "--workspace" ];
+    nativeBuildInputs = old.nativeBuildInputs ++ [ pkgs.mpiCheckPhaseHook ];
+  });
+}
