@@ -111,9 +111,12 @@ impl Fault {
 
     /// Offers this rank's part of a sum.
     pub fn offer_sum(&mut self, sum: &mut ExactSum) {
-        if let Some(kind) = self.pending.take_if(|kind| kind.changes_values()) {
-            let rounded = Some(sum.round()).filter(|rounded| rounded.is_finite()).unwrap_or(0.0);
+        let Some(kind) = self.pending.filter(|kind| kind.changes_values()) else { return };
+        let rounded = Some(sum.round()).filter(|rounded| rounded.is_finite()).unwrap_or(0.0);
+        // The sum of a rank with no share is 0, which some faults leave as it is.
+        if kind.damaged(rounded) != rounded {
             *sum += kind.damaged(rounded) - rounded;
+            self.pending = None;
         }
     }
 }

@@ -147,9 +147,10 @@ pub fn as_bad_input(error: Error) -> anyhow::Error {
 
 /// The workloads of `rankproof run` at one size.
 pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
+    // Ranks get whole tiles: three for the ranks of a selftest, and eight for those of a node.
     let (no, nv, triples) = match size {
-        Size::Small => (9, 21, 54),
-        Size::Quick => (24, 32, 256),
+        Size::Small => (9, 21, 81),
+        Size::Quick => (24, 32, 512),
         Size::Standard => (64, 640, 2000),
     };
     vec![Box::new(Benchmark { triples, ..Benchmark::new(Shape { no, nv }) })]
