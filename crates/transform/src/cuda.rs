@@ -37,9 +37,9 @@ const LEN_WORTH_A_THREAD: usize = 1 << 16;
 const WARP: usize = 32;
 const ORDERING: &str = "ordering copies and products";
 
-fn tune(n: usize, default: usize) -> usize {
-    std::env::var("TUNE").ok().map_or(default, |t| t.split(',').nth(n).unwrap().parse().unwrap())
-} //TEMP
+fn copy_threads(len: usize) -> usize {
+    (len / LEN_WORTH_A_THREAD).clamp(1, COPY_THREADS)
+}
 
 pub(crate) struct Pipeline {
     plan: Plan,
@@ -55,7 +55,6 @@ pub(crate) struct Pipeline {
     slots: Vec<Mutex<Slot>>,
     next_slot: AtomicUsize,
     staged_sum: Mutex<Pinned<f64>>,
-    copy_threads: usize, //TEMP
 }
 
 /// The room of one chunk.
@@ -161,7 +160,7 @@ impl Drop for Flight<'_, '_> {
 
 impl Pipeline {
     pub fn new(device: &Device, plan: Plan, operators: Operators) -> Result<Self> {
-        let chunk_items = plan.items_in(1 << tune(0, 19));
+        let chunk_items = plan.items_in(CHUNK_LEN);
         let lens = [plan.item_len(), plan.weights_len(), plan.result_len()].map(|len| chunk_items * len);
         let slot_count = (LEN_OF_ALL_SLOTS / (lens[0] + lens[2])).clamp(DEPTH, MOST_SLOTS);
         let slot = |_| {
@@ -175,7 +174,6 @@ impl Pipeline {
                 progress,
             }))
         };
-        staging::MODE.store(tune(2, 1), Relaxed); //TEMP
         let compute = device.fork()?;
         let module = compute.load(&GRAM)?;
         Ok(Self {
@@ -190,12 +188,7 @@ impl Pipeline {
             next_slot: AtomicUsize::new(0),
             staged_sum: Mutex::new(device.staging(plan.sum_len())?),
             compute,
-            copy_threads: tune(1, 8), //TEMP
         })
-    }
-
-    fn copy_threads(&self, len: usize) -> usize {
-        (len / LEN_WORTH_A_THREAD).clamp(1, self.copy_threads)
     }
 
     fn flight<'a>(&self, slot: usize) -> Flight<'_, 'a> {
@@ -206,7 +199,7 @@ impl Pipeline {
 impl Worker for Pipeline {
     fn threads_wanted(&self, items: &Items) -> usize {
         let is_direct = self.upload.bind().is_ok() && is_pinned(items.matrices) && is_pinned(items.results);
-        if is_direct { 1 } else { self.copy_threads(items.matrices.len() + items.results.len()) }
+        if is_direct { 1 } else { copy_threads(items.matrices.len() + items.results.len()) }
     }
 
     fn drain(&self, supply: Supply, threads: usize) -> Result<()> {
@@ -244,7 +237,7 @@ impl Worker for Pipeline {
             return Ok(());
         }
         // The helpers wake up while S comes down.
-        with_copiers(self.copy_threads(s.len()).min(rayon::current_num_threads()), |copier| {
+        with_copiers(copy_threads(s.len()).min(rayon::current_num_threads()), |copier| {
             self.compute.read(&products.s, &mut staged).map(|()| copier.copy(&staged, s))
         })
     }

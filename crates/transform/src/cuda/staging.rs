@@ -106,10 +106,6 @@ impl Board {
 #[cfg(target_arch = "x86_64")]
 fn copy_past_caches(from: &[f64], to: &mut [f64]) {
     use std::arch::x86_64::{__m128d, _mm_loadu_pd, _mm_sfence, _mm_stream_pd};
-    let mode = MODE.load(Relaxed); //TEMP
-    if mode == 0 {
-        return to.copy_from_slice(from);
-    } //TEMP
     // SAFETY: any two doubles are a valid vector.
     let (head, pairs, tail) = unsafe { to.align_to_mut::<__m128d>() };
     head.copy_from_slice(&from[..head.len()]);
@@ -117,22 +113,12 @@ fn copy_past_caches(from: &[f64], to: &mut [f64]) {
     let sources = from[head.len()..].as_chunks::<2>().0;
     // SAFETY: each destination is aligned, and the fence orders the stores before any later access.
     unsafe {
-        if mode == 2 {
-            for (p, s) in pairs.chunks_mut(4).zip(sources.chunks(4)) {
-                std::arch::x86_64::_mm_prefetch::<2>(s.as_ptr().wrapping_add(256).cast());
-                for (pair, source) in p.iter_mut().zip(s) {
-                    _mm_stream_pd((&raw mut *pair).cast(), _mm_loadu_pd(source.as_ptr()));
-                }
-            }
-            return _mm_sfence();
-        } //TEMP
         for (pair, source) in pairs.iter_mut().zip(sources) {
             _mm_stream_pd((&raw mut *pair).cast(), _mm_loadu_pd(source.as_ptr()));
         }
         _mm_sfence();
     }
 }
-pub static MODE: AtomicUsize = AtomicUsize::new(1); //TEMP
 
 #[cfg(not(target_arch = "x86_64"))]
 fn copy_past_caches(from: &[f64], to: &mut [f64]) {
