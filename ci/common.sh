@@ -42,14 +42,20 @@ fetch_wheels() {
   [ ! -d "$wheels" ] || return 0
   python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip python3-pip python
   say "Fetching $1"
-  python3 -m pip install --quiet --no-deps --target "$wheels" "${@:2}"
+  python3 -m pip install --quiet --target "$wheels" "${@:2}"
+}
+
+# use_python_packages NAME PACKAGES…: puts them on Python's path.
+use_python_packages() {
+  fetch_wheels "$@"
+  export PYTHONPATH=$wheels PATH=$wheels/bin:$PATH
 }
 
 # use_nvrtc CUDA_MAJOR: puts its NVRTC on the library path.
 use_nvrtc() {
   local wheel
   wheel=$(grep nvrtc "packaging/cuda-$1.txt")
-  fetch_wheels "$wheel" "$wheel"
+  fetch_wheels "$wheel" --no-deps "$wheel"
   LD_LIBRARY_PATH="$(echo "$wheels"/nvidia/*/lib)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
   export LD_LIBRARY_PATH
 }

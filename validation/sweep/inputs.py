@@ -1,0 +1,79 @@
+"""The inputs of a sweep: the usual ones, or odd ones drawn from a seed."""
+
+import random
+from dataclasses import dataclass
+
+KINDS = ("tiny", "odd", "prime", "skewed", "large")
+
+
+@dataclass(frozen=True)
+class Input:
+    workload: str
+    kind: str
+    sizes: tuple[int, ...]
+    generator: str = ""
+
+    def arguments(self) -> list[str]:
+        shape = "x".join(map(str, self.sizes))
+        match self.workload:
+            case "sparse":
+                return ["--generate", f"{self.generator}:{shape}"]
+            case "triples":
+                return ["--no", str(self.sizes[0]), "--nv", str(self.sizes[1])]
+            case "transform":
+                return ["--shape", shape]
+            case _:
+                return ["--grid", shape]
+
+
+# The sizes of the CPU table in docs/performance.md.
+USUAL = [
+    Input("sparse", "usual", (128,), "stencil7"),
+    Input("sparse", "usual", (80,), "stencil27"),
+    Input("sparse", "usual", (1 << 20,), "powerlaw"),
+    Input("reduce", "usual", (256, 512, 512)),
+    Input("triples", "usual", (20, 90)),
+    Input("transform", "usual", (512, 128, 128)),
+    Input("transform", "usual", (32, 512, 512)),
+    Input("transform", "usual", (1, 2048, 2048)),
+    Input("transform", "usual", (62, 222, 546)),
+    Input("transform", "usual", (2, 766, 1882)),
+    Input("poisson", "usual", (16, 32, 32)),
+    Input("poisson", "usual", (97, 131, 61)),
+    Input("poisson", "usual", (128, 128, 128)),
+]
+
+# For each workload, the lengths of a large input on a CPU and on a GPU.
+LARGEST = {
+    "sparse": ((110,), (280,)),
+    "reduce": ((280, 280, 280), (600, 600, 600)),
+    "triples": ((28, 120), (90, 900)),
+    "transform": ((24, 700, 700), (60, 1500, 1500)),
+    "poisson": ((130, 130, 130), (300, 300, 300)),
+}
+
+
+def next_prime(number: int) -> int:
+    while number < 2 or any(number % divisor == 0 for divisor in range(2, int(number**0.5) + 1)):
+        number += 1
+    return number
+
+
+def draw(workload: str, kind: str, on_gpu: bool, rng: random.Random) -> Input:
+    low, high = {"tiny": (0.02, 0.1), "large": (0.8, 1.0)}.get(kind, (0.15, 0.6))
+    sizes = [max(2, round(length * rng.uniform(low, high))) for length in LARGEST[workload][on_gpu]]
+    if kind == "odd":
+        sizes = [size | 1 for size in sizes]
+    elif kind == "prime":
+        sizes = [next_prime(size) for size in sizes]
+    elif kind == "skewed" and workload == "sparse":
+        return Input(workload, kind, (sizes[0] ** 3,), "powerlaw")
+    elif kind == "skewed":
+        short, long = rng.sample(range(len(sizes)), 2)
+        sizes[short], sizes[long] = max(2, sizes[short] // 8), sizes[long] * 3
+    return Input(workload, kind, tuple(sizes), rng.choice(("stencil7", "stencil27")) if workload == "sparse" else "")
+
+
+def drawn(seed: int, on_gpu: bool) -> list[Input]:
+    rng = random.Random(seed)
+    return [draw(workload, kind, on_gpu, rng) for workload in LARGEST for kind in KINDS]
