@@ -5,6 +5,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 say() { printf '==> %s\n' "$*" >&2; }
 
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
 # install_packages "DEBIAN PACKAGES" "DNF PACKAGES" "BREW PACKAGES"
 install_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -12,12 +16,11 @@ install_packages() {
     printf '    sudo dnf install %s\n    brew install %s\n' "$2" "$3" >&2
     exit 3
   fi
-  local packages as_root=(env DEBIAN_FRONTEND=noninteractive)
+  local packages
   read -ra packages <<<"$1"
-  [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
   say "Installing ${packages[*]}"
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
 }
 
 has_libclang() {

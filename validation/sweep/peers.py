@@ -23,7 +23,7 @@ rng = np.random.default_rng(0)
 
 def median_seconds(call: Callable[[], object]) -> float:
     samples: list[float] = []
-    while len(samples) < 21 and sum(samples) < (0.3 if len(samples) >= 5 else 5):
+    while len(samples) < 21 and sum(samples) < (0.3 if len(samples) >= 7 else 2):
         start = time.perf_counter()
         call()
         samples.append(time.perf_counter() - start)
@@ -84,9 +84,9 @@ def triples(given: Input) -> Calls:
 
     no, nv = given.sizes
     energies = np.concatenate([-1 - rng.random(no), 1 + rng.random(nv)])
-    shapes = {"ovoo": (no, nv, no, no), "ovov": (no, nv, no, nv), "ovvv": (no, nv, nv * (nv + 1) // 2)}
-    integrals = {name: rng.random(shape) for name, shape in shapes.items()}
-    eris = SimpleNamespace(mo_energy=energies, fock=np.diag(energies), **integrals)
+    ovoo, ovov, ovvv = (rng.random((no, nv, *pair)) for pair in [(no, no), (no, nv), (nv, nv)])
+    eris = SimpleNamespace(mo_energy=energies, fock=np.diag(energies), ovoo=ovoo, ovov=ovov)
+    eris.get_ovvv = lambda *slices: ovvv[slices]
     settings = SimpleNamespace(mol=gto.M(), stdout=None, max_memory=16_000, incore_complete=True, async_io=False)
     t1, t2 = rng.random((no, nv)), rng.random((no, no, nv, nv))
     return {"triples/energy": lambda: ccsd_t.kernel(settings, eris, t1, t2, verbose=0)}

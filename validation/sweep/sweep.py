@@ -35,6 +35,7 @@ def run(program: str, given: Input, backends: str, ranks: int) -> tuple[list[dic
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "run.json")
         command = [program, given.workload, *given.arguments(), "--backend", backends, "--np", str(ranks)]
+        command += ["--repeat", "11"]
         start = time.perf_counter()
         ended = subprocess.run([*command, "--json", report], capture_output=True, text=True, check=False)
         seconds = time.perf_counter() - start

@@ -21,10 +21,12 @@ pub enum Transport {
     Device,
 }
 
+type Damage = Box<dyn FnOnce(&mut [f64])>;
+
 /// A fault that one run of an [`Exchange`] suffers, to show that a checker notices.
 pub enum Tampering {
     /// The outbox is changed before it is sent.
-    Outbox(Box<dyn FnOnce(&mut [f64])>),
+    Outbox(Damage),
     /// The inbox keeps what it held before.
     StaleInbox,
 }

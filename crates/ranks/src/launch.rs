@@ -72,7 +72,7 @@ pub fn command(ranks: usize, program: impl AsRef<OsStr>) -> Command {
         command.env("PATH", "/usr/bin:/bin");
     }
     if World::library().starts_with("Open MPI") {
-        command.args(["--allow-run-as-root", "--oversubscribe", "--quiet", "--host", &format!("localhost:{ranks}")]);
+        command.args(["--allow-run-as-root", "--oversubscribe", "--host", &format!("localhost:{ranks}")]);
         // Ranks on one host need only shared memory: probing for fabrics takes time, and a
         // container may have no ssh and forbid copies between processes.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -80,16 +80,13 @@ pub fn command(ranks: usize, program: impl AsRef<OsStr>) -> Command {
             ("OMPI_MCA_pml", "ob1"),
             ("OMPI_MCA_btl", "^tcp,openib,ofi,uct,usnic"),
             ("OMPI_MCA_osc", "sm"),
-            ("OMPI_MCA_plm", "isolated"),
             ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
             ("OMPI_MCA_mpi_yield_when_idle", if ranks > cores { "1" } else { "0" }),
         ];
-        let version_4 = World::library().starts_with("Open MPI v4");
-        for (name, value) in settings {
-            if env::var_os(name).is_none() && (version_4 || name != "OMPI_MCA_plm") {
-                command.env(name, value);
-            }
-        }
+        // Version 5 has another launcher, which knows neither of these.
+        let of_version_4 = [("OMPI_MCA_plm", "isolated"), ("OMPI_MCA_orte_execute_quiet", "1")];
+        let of_version_4 = of_version_4.into_iter().filter(|_| World::library().starts_with("Open MPI v4"));
+        command.envs(settings.into_iter().chain(of_version_4).filter(|(name, _)| env::var_os(name).is_none()));
     }
     command.env(UNBOUND_VARIABLE, "1").args(["--bind-to", "none", "-n", &ranks.to_string()]).arg(program);
     command

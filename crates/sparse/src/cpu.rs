@@ -9,7 +9,7 @@ use crate::slices::{Slice, Slices};
 use crate::{Csr, Error, Indices, Kernels, Storage, Terms, Update, tree};
 
 /// Rows of a padded format that are summed together, so that their sums stay in the cache.
-const ROWS_PER_PASS: usize = 512;
+const ROWS_PER_PASS: usize = 4096;
 /// Rows that span more columns than this read x from beyond a core's own caches.
 const SCATTERED_SPAN: usize = 1 << 17;
 
@@ -114,15 +114,12 @@ impl Kernels for Cpu {
 
 /// Each of these kernels computes the rows from `first` on that `y` has room for.
 fn csr<const SCATTERED: bool>(rows: &Csr, first: usize, x: &[f64], y: &mut [f64]) {
-    const STREAM_AHEAD: usize = 256;
     const X_AHEAD: usize = 48;
     assert!(x.len() >= rows.column_count(), "x is too short");
     let (columns, values, last) = (rows.columns(), rows.values(), rows.entry_count().saturating_sub(1));
     for (sum, ends) in y.iter_mut().zip(rows.offsets()[first..].windows(2)) {
         let start = ends[0];
-        // Short rows leave the processor too little to run ahead on.
-        prefetch(values.as_ptr().wrapping_add(start + STREAM_AHEAD));
-        prefetch(columns.as_ptr().wrapping_add(start + STREAM_AHEAD));
+        prefetch_entries(rows, start..ends[1]);
         // SAFETY: a `Csr`'s offsets lie within its entries, and its columns within `x`, by the assertion.
         *sum = tree::row_sum(ends[1] - start, move |entry| unsafe {
             let x_of = |entry: usize| x.get_unchecked(*columns.get_unchecked(entry) as usize);
@@ -131,6 +128,22 @@ fn csr<const SCATTERED: bool>(rows: &Csr, first: usize, x: &[f64], y: &mut [f64]
             }
             values.get_unchecked(start + entry) * x_of(start + entry)
         });
+    }
+}
+
+/// Asks for the entries that lie some way past `row`. Short rows leave the processor too little to run ahead on.
+#[inline(always)]
+fn prefetch_entries(rows: &Csr, row: Range<usize>) {
+    const AHEAD: usize = 256;
+    const VALUES_PER_LINE: usize = 8;
+    let mut entry = row.start;
+    loop {
+        prefetch(rows.values().as_ptr().wrapping_add(entry + AHEAD));
+        prefetch(rows.columns().as_ptr().wrapping_add(entry + AHEAD));
+        entry += VALUES_PER_LINE;
+        if entry >= row.end.min(row.start + tree::SHORT_ROW) {
+            return;
+        }
     }
 }
 

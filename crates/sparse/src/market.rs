@@ -55,8 +55,11 @@ pub fn read(group: &Group, path: &Path) -> Result<Rows, Error> {
     assemble::assemble(group, &header, rounds)
 }
 
+/// The entries that each thread parsed.
+type Round = Vec<Vec<Entry>>;
+
 /// The entries that this rank parsed in each round. Rounds, and ranks within one, follow the file.
-fn parse(group: &Group, path: &Path) -> Result<(Header, Vec<Vec<Vec<Entry>>>), Flaw> {
+fn parse(group: &Group, path: &Path) -> Result<(Header, Vec<Round>), Flaw> {
     let threads = group.largest(rayon::current_num_threads());
     let mut source = None;
     let opened = group.is_root().then(|| {
@@ -100,7 +103,7 @@ fn deal_chunks(group: &Group, source: Option<&mut Chunks>, text: &mut Vec<u8>) -
 }
 
 /// Parses every rank's chunk, and moves `position` past all of them or finds the first flaw.
-fn parse_round(group: &Group, header: &Header, text: &[u8], position: &mut Position) -> Result<Vec<Vec<Entry>>, Flaw> {
+fn parse_round(group: &Group, header: &Header, text: &[u8], position: &mut Position) -> Result<Round, Flaw> {
     let pieces = chunks::split(text, rayon::current_num_threads());
     let parsed: Vec<Parsed> = pieces.par_iter().map(|piece| entries::parse(header, piece, usize::MAX)).collect();
     let mut own_length = Position::default();

@@ -81,14 +81,11 @@ fn a_damaged_or_newer_report_is_refused_with_the_cause() {
 }
 
 #[test]
-fn stored_reports_open_whole() {
-    for stored in [include_str!("../../data/reports/schema-1.json")] {
-        let again = rendered(|to| json::write(&json::read(stored).unwrap(), to));
-        assert_eq!(
-            serde_json::from_str::<serde_json::Value>(&again).unwrap(),
-            serde_json::from_str::<serde_json::Value>(stored).unwrap()
-        );
-    }
+fn a_stored_report_of_schema_1_opens_whole() {
+    let stored = include_str!("../../data/reports/schema-1.json");
+    let again = rendered(|to| json::write(&json::read(stored).unwrap(), to));
+    let [again, stored] = [&again, stored].map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
+    assert_eq!(again, stored);
 }
 
 #[test]

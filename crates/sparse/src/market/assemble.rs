@@ -8,13 +8,14 @@ use rankproof_numerics::{BackendError, Host, Memory};
 use rankproof_ranks::{Group, Partition, deadline};
 use rayon::prelude::*;
 
+use super::Round;
 use super::entries::Entry;
 use super::header::Header;
 use crate::csr::Run;
 use crate::rows::deal_rows;
 use crate::{Csr, Error, Rows};
 
-pub(super) fn assemble(group: &Group, header: &Header, rounds: Vec<Vec<Vec<Entry>>>) -> Result<Rows, Error> {
+pub(super) fn assemble(group: &Group, header: &Header, rounds: Vec<Round>) -> Result<Rows, Error> {
     let partition =
         deal_rows(group, header.rows, rounds.iter().flatten().flatten().map(|entry| (entry.row as usize, 1)));
     let batches = rounds.into_iter().flat_map(|round| route(group, &partition, round)).collect();
@@ -23,7 +24,7 @@ pub(super) fn assemble(group: &Group, header: &Header, rounds: Vec<Vec<Vec<Entry
 }
 
 /// Sends one round's entries to the owners of their rows. They arrive in the file's order.
-fn route(group: &Group, partition: &Partition, round: Vec<Vec<Entry>>) -> Vec<Vec<Entry>> {
+fn route(group: &Group, partition: &Partition, round: Round) -> Vec<Vec<Entry>> {
     if group.size() == 1 {
         return round;
     }
