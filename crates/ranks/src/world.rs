@@ -64,11 +64,13 @@ impl World {
 
     /// Whether MPI takes device addresses, if it can say. Open MPI and MPICH can, once started.
     pub fn is_cuda_aware() -> Option<bool> {
-        // SAFETY: both declare `int MPIX_Query_cuda_support(void)`.
+        // SAFETY: both declare `int MPIX_Query_cuda_support(void)`, and Open MPI `bool opal_cuda_support`.
         unsafe {
             let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
             let query = std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> c_int>>(symbol)?;
-            Some(query() != 0)
+            // Open MPI 4 answers for its build, even where a site has turned the support off.
+            let is_turned_on = libc::dlsym(libc::RTLD_DEFAULT, c"opal_cuda_support".as_ptr()).cast::<bool>().as_ref();
+            Some(query() != 0 && is_turned_on != Some(&false))
         }
     }
 }
