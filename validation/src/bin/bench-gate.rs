@@ -1,8 +1,9 @@
 //! `bench-gate DIR PERCENT`: the decision of `ci/bench-compare`.
 //!
 //! `DIR/base` and `DIR/new` hold criterion's results of several rounds. Noise only ever adds time, so
-//! each revision is judged by its best round. A benchmark is slower if the whole confidence interval
-//! of its ratio lies past the margin. The ids of those go to `DIR/slower`, and the status is then 4.
+//! each revision is judged by the lowest median and interval ends of its rounds. A benchmark is slower
+//! if the whole interval of its ratio lies past the margin, and the status is then 4. The ids of all
+//! whose interval reaches past it go to `DIR/retest`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -32,7 +33,7 @@ fn decide() -> Result<Verdict> {
     collect_best(&folder.join("new"), &mut new)?;
     ensure!(base.keys().any(|id| new.contains_key(id)), "no benchmark ran in both revisions");
 
-    let mut slower = String::new();
+    let (mut verdict, mut retest) = (Verdict::Pass, String::new());
     println!("{:>10} {:>10} {:>20} {:8} benchmark", "base", "new", "ratio", "");
     for id in base.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let time = |times: &BTreeMap<_, Estimate>| {
@@ -40,15 +41,18 @@ fn decide() -> Result<Verdict> {
         };
         let ratio = new.get(id).zip(base.get(id)).map(|(new, &base)| new.over(base));
         let is_slower = ratio.is_some_and(|ratio| ratio.low > limit);
+        if is_slower {
+            verdict = Verdict::Slow;
+        }
+        if ratio.is_some_and(|ratio| ratio.high > limit) {
+            retest += &format!("{id}\n");
+        }
         let ratio =
             ratio.map_or("-".into(), |Estimate { low, median, high }| format!("{median:.2} ({low:.2} to {high:.2})"));
         println!("{:>10} {:>10} {ratio:>20} {:8} {id}", time(&base), time(&new), if is_slower { "SLOWER" } else { "" });
-        if is_slower {
-            slower += &format!("{id}\n");
-        }
     }
-    fs::write(folder.join("slower"), &slower)?;
-    Ok(if slower.is_empty() { Verdict::Pass } else { Verdict::Slow })
+    fs::write(folder.join("retest"), retest)?;
+    Ok(verdict)
 }
 
 /// Criterion leaves its latest results in folders called `new`.
@@ -72,9 +76,7 @@ fn collect_best(folder: &Path, best: &mut BTreeMap<String, Estimate>) -> Result<
             seconds(&interval["upper_bound"])?,
         ]);
         let known = best.entry(benchmark["full_id"].as_str().context("a benchmark has no id")?.into()).or_insert(time);
-        if time.median < known.median {
-            *known = time;
-        }
+        *known = Estimate::from([known.low.min(time.low), known.median.min(time.median), known.high.min(time.high)]);
     }
     Ok(())
 }

@@ -4,8 +4,9 @@ use std::process::Command;
 
 use rankproof_validation::Finished;
 
-/// The gate's verdict on benchmarks that took these nanoseconds, ±2%, in each round of each revision.
-fn gate(benchmarks: &[(&str, &[f64], &[f64])]) -> Finished {
+/// The gate's verdict on benchmarks that took these nanoseconds, ±2%, in each round of each
+/// revision, and those that it wants retested.
+fn gate(benchmarks: &[(&str, &[f64], &[f64])]) -> (Finished, String) {
     let folder = tempfile::tempdir().unwrap();
     for (number, &(id, base, new)) in benchmarks.iter().enumerate() {
         for (revision, rounds) in [("base", base), ("new", new)] {
@@ -20,23 +21,25 @@ fn gate(benchmarks: &[(&str, &[f64], &[f64])]) -> Finished {
             }
         }
     }
-    Command::new(env!("CARGO_BIN_EXE_bench-gate")).arg(folder.path()).arg("10").output().unwrap().into()
+    let output = Command::new(env!("CARGO_BIN_EXE_bench-gate")).arg(folder.path()).arg("10").output().unwrap();
+    (output.into(), std::fs::read_to_string(folder.path().join("retest")).unwrap_or_default())
 }
 
 #[test]
 fn a_lasting_slowdown_fails_and_a_noisy_round_does_not() {
-    let finished = gate(&[
+    let (finished, retest) = gate(&[
         ("noisy", &[1000.0, 1010.0], &[1900.0, 1020.0]),
         ("slower", &[2000.0, 2900.0], &[2600.0, 2650.0]),
         ("unsure", &[1000.0], &[1120.0]),
         ("added", &[], &[500.0]),
         ("removed", &[500.0], &[]),
     ]);
+    assert_eq!(retest, "slower\nunsure\n");
     insta::assert_snapshot!(finished.expect_status(4).stdout);
 }
 
 #[test]
 fn equal_revisions_pass_and_nothing_in_common_is_an_error() {
-    gate(&[("same", &[1000.0], &[1000.0])]).expect_status(0);
-    gate(&[("added", &[], &[500.0])]).expect_status(3);
+    gate(&[("same", &[1000.0], &[1000.0])]).0.expect_status(0);
+    gate(&[("added", &[], &[500.0])]).0.expect_status(3);
 }
