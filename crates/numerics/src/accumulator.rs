@@ -22,12 +22,24 @@ const MOST_BINS: usize = HIGHEST_POSITION / BIN_WIDTH + 2;
 /// Feeds an [`ExactSum`] in batches, with SIMD arithmetic.
 ///
 /// Call [`add`](Self::add) inside [`vectorized`](crate::threads::vectorized).
+#[repr(C, align(64))]
 pub struct Accumulator {
     bins: [[f64; LANES]; MOST_BINS],
     used_bins: usize,
     top_position: usize,
     terms_left: usize,
     total: ExactSum,
+}
+
+/// The terms of one [`Accumulator::add`], at first zeros. Vectors that straddle cache lines cost a fifth more.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub struct TermBatch(pub [f64; Accumulator::BATCH]);
+
+impl Default for TermBatch {
+    fn default() -> Self {
+        Self([0.0; Accumulator::BATCH])
+    }
 }
 
 impl Default for Accumulator {
@@ -48,7 +60,7 @@ impl Accumulator {
 
     /// Adds the terms, and leaves zeros in their place.
     #[inline(always)]
-    pub fn add(&mut self, terms: &mut [f64; Self::BATCH]) {
+    pub fn add(&mut self, TermBatch(terms): &mut TermBatch) {
         if self.terms_left == 0 || largest_exponent(terms) + GUARD_BITS > self.top_position {
             self.move_bins(terms);
         }
@@ -134,8 +146,8 @@ mod tests {
     fn assert_matches_term_by_term(terms: &[f64]) {
         let mut accumulator = Accumulator::default();
         for chunk in terms.chunks(Accumulator::BATCH) {
-            let mut batch = [0.0; Accumulator::BATCH];
-            batch[..chunk.len()].copy_from_slice(chunk);
+            let mut batch = TermBatch::default();
+            batch.0[..chunk.len()].copy_from_slice(chunk);
             accumulator.add(&mut batch);
         }
         assert_eq!(accumulator.finish().words(), terms.iter().copied().sum::<ExactSum>().words());

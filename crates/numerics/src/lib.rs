@@ -19,7 +19,7 @@ pub mod projection;
 mod seeded;
 pub mod threads;
 
-pub use accumulator::Accumulator;
+pub use accumulator::{Accumulator, TermBatch};
 pub use comparison::{BadElement, Comparison};
 pub use digest::Digest;
 pub use error::BackendError;

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use rankproof_numerics::threads::{self, LIGHT_WORK, vectorized};
-use rankproof_numerics::{Accumulator, Host, Peak};
+use rankproof_numerics::{Accumulator, Host, Peak, TermBatch};
 use rankproof_ranks::Tally;
 
 use crate::block::{Run, Runs};
@@ -49,15 +49,15 @@ fn tally<const N: usize>(reductions: [Reduction; N], block: &Block, fields: [&[f
 fn tally_runs<const N: usize>(reductions: [Reduction; N], mut runs: Runs, fields: &[&[f64]]) -> [Tally; N] {
     let mut running = reductions.map(|_| (Accumulator::default(), Peak::NONE));
     let mut batch = Batch { components: [[0.0; BATCH]; 3], lengths: [0.0; BATCH], has_lengths: false, len: 0 };
-    let mut terms = [0.0; BATCH];
+    let mut terms = TermBatch::default();
     while batch.refill(&mut runs, fields) {
         for (&reduction, (sum, peak)) in reductions.iter().zip(&mut running) {
-            batch.write_terms(reduction, &mut terms);
+            batch.write_terms(reduction, &mut terms.0);
             match reduction.kind() {
-                Kind::Max => *peak = highest(*peak, &terms[..batch.len], 1.0),
-                Kind::Min => *peak = highest(*peak, &terms[..batch.len], -1.0),
+                Kind::Max => *peak = highest(*peak, &terms.0[..batch.len], 1.0),
+                Kind::Min => *peak = highest(*peak, &terms.0[..batch.len], -1.0),
                 Kind::Rms | Kind::RmsExp | Kind::Sum => {
-                    terms[batch.len..].fill(0.0);
+                    terms.0[batch.len..].fill(0.0);
                     sum.add(&mut terms);
                 }
             }

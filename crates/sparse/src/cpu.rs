@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::ops::{Add, Range};
 
 use rankproof_numerics::threads::{self, LIGHT_WORK, vectorized};
-use rankproof_numerics::{Accumulator, BackendError, ExactSum, Host};
+use rankproof_numerics::{Accumulator, BackendError, ExactSum, Host, TermBatch};
 
 use crate::layout::{Coo, Dia, Ell, Layout, NO_COLUMN, is_padding};
 use crate::slices::{Slice, Slices};
@@ -267,9 +267,9 @@ fn sum_terms(v: &[f64], w: &[f64], term: impl Fn(f64, f64) -> f64 + Sync) -> Exa
         vectorized(
             #[inline(always)]
             || {
-                let (mut accumulator, mut batch) = (Accumulator::default(), [0.0; Accumulator::BATCH]);
+                let (mut accumulator, mut batch) = (Accumulator::default(), TermBatch::default());
                 for (v, w) in v[piece.clone()].chunks(Accumulator::BATCH).zip(w[piece].chunks(Accumulator::BATCH)) {
-                    for ((slot, &v), &w) in batch.iter_mut().zip(v).zip(w) {
+                    for ((slot, &v), &w) in batch.0.iter_mut().zip(v).zip(w) {
                         *slot = term(v, w);
                     }
                     accumulator.add(&mut batch);

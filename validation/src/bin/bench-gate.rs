@@ -1,11 +1,12 @@
 //! `bench-gate DIR PERCENT`: the decision of `ci/bench-compare`.
 //!
-//! `DIR/base` and `DIR/new` hold criterion's results of several rounds. Noise only ever adds time, so
-//! each revision is judged by the lowest median and interval ends of its rounds. A benchmark is slower
-//! if the whole interval of its ratio lies past the margin, and the status is then 4. The ids of all
-//! whose interval reaches past it go to `DIR/retest`.
+//! `DIR/base/ROUND` and `DIR/new/ROUND` hold criterion's results. A machine's speed drifts by more than
+//! any margin, so only times of the same round are compared. A benchmark is slower if the confidence
+//! interval of its median ratio lies past the margin, and the status is then 4. The ids of those that
+//! need more rounds go to `DIR/retest`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
@@ -14,6 +15,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use rankproof_report::{Estimate, Verdict};
 use serde_json::Value;
+
+/// Noise alone puts so many ratios past the margin too rarely to matter, even among hundreds of benchmarks.
+const ROUNDS_TO_FAIL: usize = 8;
+/// After so many, a median within half the margin passes, however wide its interval.
+const ROUNDS_TO_PASS: usize = 4;
+
+/// Seconds, by benchmark and round.
+type Times = BTreeMap<String, BTreeMap<OsString, f64>>;
 
 fn main() -> ExitCode {
     let verdict = decide().unwrap_or_else(|error| {
@@ -27,56 +36,61 @@ fn decide() -> Result<Verdict> {
     let [folder, percent] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
         bail!("usage: bench-gate DIR PERCENT")
     };
-    let (folder, limit) = (Path::new(folder), 1.0 + percent.parse::<f64>().context("the margin")? / 100.0);
-    let (mut base, mut new) = (BTreeMap::new(), BTreeMap::new());
-    collect_best(&folder.join("base"), &mut base)?;
-    collect_best(&folder.join("new"), &mut new)?;
+    let (folder, margin) = (Path::new(folder), percent.parse::<f64>().context("the margin")? / 100.0);
+    let (base, new) = (read_rounds(&folder.join("base"))?, read_rounds(&folder.join("new"))?);
     ensure!(base.keys().any(|id| new.contains_key(id)), "no benchmark ran in both revisions");
 
     let (mut verdict, mut retest) = (Verdict::Pass, String::new());
     println!("{:>10} {:>10} {:>20} {:8} benchmark", "base", "new", "ratio", "");
     for id in base.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-        let time = |times: &BTreeMap<_, Estimate>| {
-            times.get(id).map_or("-".into(), |time| format!("{:.2?}", Duration::from_secs_f64(time.median)))
+        let [before, after] = [&base, &new].map(|times| times.get(id).cloned().unwrap_or_default());
+        let ratios: Vec<f64> = after.iter().filter_map(|(round, time)| Some(time / before.get(round)?)).collect();
+        let (ratio, mark) = match Estimate::of(&ratios) {
+            None => ("-".into(), ""),
+            Some(Estimate { low, median, high }) => {
+                let mark = if ratios.len() >= ROUNDS_TO_FAIL && low > 1.0 + margin {
+                    verdict = Verdict::Slow;
+                    "SLOWER"
+                } else if high <= 1.0 + margin || ratios.len() >= ROUNDS_TO_PASS && median <= 1.0 + margin / 2.0 {
+                    ""
+                } else {
+                    retest += &format!("{id}\n");
+                    "unsure"
+                };
+                (format!("{median:.2} ({low:.2} to {high:.2})"), mark)
+            }
         };
-        let ratio = new.get(id).zip(base.get(id)).map(|(new, &base)| new.over(base));
-        let is_slower = ratio.is_some_and(|ratio| ratio.low > limit);
-        if is_slower {
-            verdict = Verdict::Slow;
-        }
-        if ratio.is_some_and(|ratio| ratio.high > limit) {
-            retest += &format!("{id}\n");
-        }
-        let ratio =
-            ratio.map_or("-".into(), |Estimate { low, median, high }| format!("{median:.2} ({low:.2} to {high:.2})"));
-        println!("{:>10} {:>10} {ratio:>20} {:8} {id}", time(&base), time(&new), if is_slower { "SLOWER" } else { "" });
+        let [before, after] = [before, after].map(|rounds| {
+            let time = Estimate::of(&Vec::from_iter(rounds.into_values()));
+            time.map_or("-".into(), |time| format!("{:.2?}", Duration::from_secs_f64(time.median)))
+        });
+        println!("{before:>10} {after:>10} {ratio:>20} {mark:8} {id}");
     }
     fs::write(folder.join("retest"), retest)?;
     Ok(verdict)
 }
 
+fn read_rounds(folder: &Path) -> Result<Times> {
+    let mut times = Times::new();
+    for round in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
+        let round = round?;
+        collect(&round.path(), &round.file_name(), &mut times)?;
+    }
+    Ok(times)
+}
+
 /// Criterion leaves its latest results in folders called `new`.
-fn collect_best(folder: &Path, best: &mut BTreeMap<String, Estimate>) -> Result<()> {
+fn collect(folder: &Path, round: &OsStr, times: &mut Times) -> Result<()> {
     if !folder.join("estimates.json").exists() {
-        let entries = fs::read_dir(folder).with_context(|| folder.display().to_string())?;
-        return entries
-            .flatten()
-            .filter(|entry| entry.path().is_dir())
-            .try_for_each(|entry| collect_best(&entry.path(), best));
+        let mut folders = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir());
+        return folders.try_for_each(|folder| collect(&folder, round, times));
     }
     if folder.ends_with("new") {
         let read = |name| anyhow::Ok(serde_json::from_slice::<Value>(&fs::read(folder.join(name))?)?);
-        let (benchmark, median) = (read("benchmark.json")?, read("estimates.json")?["median"].take());
-        let seconds =
-            |nanoseconds: &Value| nanoseconds.as_f64().map(|time| time / 1e9).context("an estimate is no number");
-        let interval = &median["confidence_interval"];
-        let time = Estimate::from([
-            seconds(&interval["lower_bound"])?,
-            seconds(&median["point_estimate"])?,
-            seconds(&interval["upper_bound"])?,
-        ]);
-        let known = best.entry(benchmark["full_id"].as_str().context("a benchmark has no id")?.into()).or_insert(time);
-        *known = Estimate::from([known.low.min(time.low), known.median.min(time.median), known.high.min(time.high)]);
+        let id = read("benchmark.json")?["full_id"].as_str().context("a benchmark has no id")?.to_owned();
+        let nanoseconds =
+            read("estimates.json")?["median"]["point_estimate"].as_f64().context("a median is missing")?;
+        times.entry(id).or_default().insert(round.into(), nanoseconds / 1e9);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use rankproof_validation::Finished;
 
-/// The gate's verdict on benchmarks that took these nanoseconds, ±2%, in each round of each
+/// The gate's verdict on benchmarks that took these nanoseconds in each round of each
 /// revision, and those that it wants retested.
 fn gate(benchmarks: &[(&str, &[f64], &[f64])]) -> (Finished, String) {
     let folder = tempfile::tempdir().unwrap();
@@ -13,9 +13,7 @@ fn gate(benchmarks: &[(&str, &[f64], &[f64])]) -> (Finished, String) {
             for (round, time) in rounds.iter().enumerate() {
                 let place = folder.path().join(format!("{revision}/{round}/group/{number}/new"));
                 std::fs::create_dir_all(&place).unwrap();
-                let interval = serde_json::json!({ "lower_bound": 0.98 * time, "upper_bound": 1.02 * time });
-                let estimates =
-                    serde_json::json!({ "median": { "confidence_interval": interval, "point_estimate": time } });
+                let estimates = serde_json::json!({ "median": { "point_estimate": time } });
                 std::fs::write(place.join("estimates.json"), estimates.to_string()).unwrap();
                 std::fs::write(place.join("benchmark.json"), serde_json::json!({ "full_id": id }).to_string()).unwrap();
             }
@@ -28,13 +26,14 @@ fn gate(benchmarks: &[(&str, &[f64], &[f64])]) -> (Finished, String) {
 #[test]
 fn a_lasting_slowdown_fails_and_a_noisy_round_does_not() {
     let (finished, retest) = gate(&[
-        ("noisy", &[1000.0, 1010.0], &[1900.0, 1020.0]),
-        ("slower", &[2000.0, 2900.0], &[2600.0, 2650.0]),
-        ("unsure", &[1000.0], &[1120.0]),
+        ("noisy", &[1000.0; 4], &[1900.0, 1020.0, 990.0, 1010.0]),
+        ("drifting", &[1000.0, 2000.0], &[1010.0, 2040.0]),
+        ("slower", &[2000.0; 8], &[2600.0, 2650.0, 2500.0, 2600.0, 4000.0, 2550.0, 2600.0, 2700.0]),
+        ("unsure", &[1000.0; 2], &[1300.0; 2]),
         ("added", &[], &[500.0]),
         ("removed", &[500.0], &[]),
     ]);
-    assert_eq!(retest, "slower\nunsure\n");
+    assert_eq!(retest, "unsure\n");
     insta::assert_snapshot!(finished.expect_status(4).stdout);
 }
 
