@@ -60,7 +60,13 @@ impl Accumulator {
 
     /// Adds the terms, and leaves zeros in their place.
     #[inline(always)]
-    pub fn add(&mut self, TermBatch(terms): &mut TermBatch) {
+    pub fn add(&mut self, terms: &mut TermBatch) {
+        self.add_while(terms, || {});
+    }
+
+    /// As [`add`](Self::add), calling `meanwhile` after every few terms: about 16 times for like ones.
+    #[inline(always)]
+    pub fn add_while(&mut self, TermBatch(terms): &mut TermBatch, mut meanwhile: impl FnMut()) {
         if self.terms_left == 0 || largest_exponent(terms) + GUARD_BITS > self.top_position {
             self.move_bins(terms);
         }
@@ -70,7 +76,7 @@ impl Accumulator {
                 self.bins[level] = [anchor(self.position(level)); LANES];
                 self.used_bins += 1;
             }
-            if !absorb(&mut self.bins[level], terms) {
+            if !absorb(&mut self.bins[level], terms, &mut meanwhile) {
                 break;
             }
         }
@@ -109,7 +115,7 @@ impl Accumulator {
 
 /// Moves into `bins` what they can hold of each term, and says whether anything is left.
 #[inline(always)]
-fn absorb(bins: &mut [f64; LANES], terms: &mut [f64; Accumulator::BATCH]) -> bool {
+fn absorb(bins: &mut [f64; LANES], terms: &mut [f64; Accumulator::BATCH], meanwhile: &mut impl FnMut()) -> bool {
     let mut left_over = [0; LANES];
     let mut held = *bins;
     for row in terms.as_chunks_mut::<LANES>().0 {
@@ -119,6 +125,7 @@ fn absorb(bins: &mut [f64; LANES], terms: &mut [f64; Accumulator::BATCH]) -> boo
             held[lane] = sum;
             left_over[lane] |= row[lane].to_bits();
         }
+        meanwhile();
     }
     *bins = held;
     left_over.iter().fold(0, |any, bits| any | bits) << 1 != 0

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::ops::{Add, Range};
 
-use rankproof_numerics::threads::{self, LIGHT_WORK, vectorized};
+use rankproof_numerics::threads::{self, LIGHT_WORK, prefetch, vectorized};
 use rankproof_numerics::{Accumulator, BackendError, ExactSum, Host, TermBatch};
 
 use crate::layout::{Coo, Dia, Ell, Layout, NO_COLUMN, is_padding};
@@ -144,16 +144,6 @@ fn prefetch_entries(rows: &Csr, row: Range<usize>) {
         if entry >= row.end.min(row.start + tree::SHORT_ROW) {
             return;
         }
-    }
-}
-
-#[inline(always)]
-fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has this instruction, and it changes nothing, whatever the address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
 
