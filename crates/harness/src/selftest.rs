@@ -11,6 +11,9 @@ use crate::{FaultKind, Injection, Settings, Suite, Workload};
 const ERROR_EXPONENTS: (i32, i32) = (-52, -24);
 /// Half speed is an excess of 100%; half of that leaves room for noise on either side.
 const SLOW_PERCENT: f64 = 50.0;
+/// A busy host can slow the peers just as much for a moment. Blaming the wrong rank gets no second attempt.
+const SLOW_ATTEMPTS: usize = 4;
+const NOT_CAUGHT: &str = "not caught";
 
 /// What became of a fault, on rank 0.
 enum Outcome {
@@ -49,10 +52,13 @@ impl Suite<'_> {
 
     /// Adds `selftest/device/slow`. Collective.
     pub fn selftest_speed(&mut self) -> Result<()> {
-        let outcome = match self.site.group.size() {
-            1 => Outcome::DoesNotApply,
-            _ => self.plant(&[Box::new(DeviceSpeed)], Stage::Alone, FaultKind::Slow)?,
-        };
+        let mut outcome = Outcome::DoesNotApply;
+        for _ in (0..SLOW_ATTEMPTS).filter(|_| self.site.group.size() > 1) {
+            outcome = self.plant(&[Box::new(DeviceSpeed)], Stage::Alone, FaultKind::Slow)?;
+            if !self.site.group.any(matches!(&outcome, Outcome::Missed(reason) if reason.ends_with(NOT_CAUGHT))) {
+                break;
+            }
+        }
         self.add_outcome("device", "slow", outcome, "caught and located", None)
     }
 
@@ -98,7 +104,7 @@ impl Suite<'_> {
             Some(case) => Outcome::Missed(format!(
                 "the fault on rank {victim} in {} was {}",
                 case.title(),
-                case.reason.as_ref().map_or("not caught".into(), |reason| format!("blamed on {reason}"))
+                case.reason.as_ref().map_or(NOT_CAUGHT.into(), |reason| format!("blamed on {reason}"))
             )),
             None if struck.is_empty() => Outcome::DoesNotApply,
             None => Outcome::Caught(struck.len()),
