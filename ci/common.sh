@@ -69,6 +69,22 @@ built_programs() {
     sed -nE 's/.*"kind":\["(test|bench|example|bin)"\].*"name":"([^"]+)".*"executable":"([^"]+)".*/\1 \2 \3/p'
 }
 
+# collect_programs FOLDER CARGO_TARGETS…: builds for release, and copies the programs to FOLDER, with
+# the tests, benches and examples in folders of their own.
+collect_programs() {
+  local folder=$1 kind name path
+  install_build_tools
+  mkdir -p "$folder"/{test,bench,example}
+  built_programs --release --locked --workspace --bins "${@:2}" |
+    while read -r kind name path; do
+      if [ "$kind" != bin ]; then
+        cp "$path" "$folder/$kind/$name"
+      elif [[ $path != */deps/* ]]; then
+        cp "$path" "$folder/$name"
+      fi
+    done
+}
+
 # local_mpiexec RANKS PROGRAM…: unbound, and under Open MPI as root too.
 local_mpiexec() {
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \

@@ -1,5 +1,6 @@
 """The inputs of a sweep: the usual ones, or odd ones drawn from a seed."""
 
+import math
 import random
 from dataclasses import dataclass
 
@@ -13,17 +14,31 @@ class Input:
     sizes: tuple[int, ...]
     generator: str = ""
 
-    def arguments(self) -> list[str]:
-        shape = "x".join(map(str, self.sizes))
+    def commands(self) -> list[list[str]]:
+        shape = self.bench_input()
         match self.workload:
             case "sparse":
-                return ["--generate", f"{self.generator}:{shape}"]
+                return [["sparse", "--generate", shape]]
             case "triples":
-                return ["--no", str(self.sizes[0]), "--nv", str(self.sizes[1])]
+                return [["triples", "--no", str(self.sizes[0]), "--nv", str(self.sizes[1]), "--its", str(self.its())]]
             case "transform":
-                return ["--shape", shape]
+                return [["transform", "--shape", shape]]
+            case "poisson":
+                return [["poisson", "--grid", shape], ["poisson", "--grid", shape, "--rebuild-green"]]
             case _:
-                return ["--grid", shape]
+                return [["reduce", "--grid", shape]]
+
+    def bench_input(self) -> str:
+        shape = "x".join(map(str, (*self.sizes, self.its()) if self.workload == "triples" else self.sizes))
+        return f"{self.generator}:{shape}" if self.generator else shape
+
+    def all_triples(self) -> int:
+        return math.comb(self.sizes[1] + 2, 3) - self.sizes[1]
+
+    def its(self) -> int:
+        """Few enough triples that `vendor`, with its twelve calls for each, takes well under a second."""
+        no, nv = self.sizes
+        return min(self.all_triples(), 512, max(64, 10**12 // (12 * no**3 * (no + nv))))
 
 
 # The sizes of the CPU table in docs/performance.md.
@@ -43,6 +58,15 @@ USUAL = [
     Input("poisson", "usual", (128, 128, 128)),
 ]
 
+# Ten times the elements, or for triples the flops, of each command's default.
+TENFOLD = {
+    "sparse": "--generate stencil7:138",
+    "reduce": "--grid 276x276x276",
+    "triples": "--no 18 --nv 180",
+    "transform": "--shape 620x222x546",
+    "poisson": "--grid 34x69x69",
+}
+
 # For each workload, the lengths of a large input on a CPU and on a GPU.
 LARGEST = {
     "sparse": ((110,), (280,)),
@@ -61,7 +85,10 @@ def next_prime(number: int) -> int:
 
 def draw(workload: str, kind: str, on_gpu: bool, rng: random.Random) -> Input:
     low, high = {"tiny": (0.02, 0.1), "large": (0.8, 1.0)}.get(kind, (0.15, 0.6))
-    sizes = [max(2, round(length * rng.uniform(low, high))) for length in LARGEST[workload][on_gpu]]
+    generator = rng.choice(("stencil7", "stencil27"))
+    # Both stencils get as many entries.
+    scale = (7 / 27) ** (1 / 3) if (workload, generator) == ("sparse", "stencil27") and kind != "skewed" else 1
+    sizes = [max(2, round(length * scale * rng.uniform(low, high))) for length in LARGEST[workload][on_gpu]]
     if kind == "odd":
         sizes = [size | 1 for size in sizes]
     elif kind == "prime":
@@ -71,7 +98,9 @@ def draw(workload: str, kind: str, on_gpu: bool, rng: random.Random) -> Input:
     elif kind == "skewed":
         short, long = rng.sample(range(len(sizes)), 2)
         sizes[short], sizes[long] = max(2, sizes[short] // 8), sizes[long] * 3
-    return Input(workload, kind, tuple(sizes), rng.choice(("stencil7", "stencil27")) if workload == "sparse" else "")
+    if workload != "sparse":
+        return Input(workload, kind, tuple(sizes))
+    return Input(workload, kind, tuple(sizes), generator)
 
 
 def drawn(seed: int, on_gpu: bool) -> list[Input]:

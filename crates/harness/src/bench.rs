@@ -1,32 +1,47 @@
 //! Runs workloads' cases under criterion, on one rank or under an MPI launcher.
 //!
 //! Benchmarks are named `ID/INPUT/BACKEND`. `RANKPROOF_BACKEND` lists the backends; without it they
-//! are all three if there is a GPU, and else `cpu`. Only rank 0 runs criterion: it tells the others
-//! each number of iterations.
+//! are all three if there is a GPU, and else `cpu`. `RANKPROOF_INPUTS` lists inputs to time in place
+//! of the usual ones. Only rank 0 runs criterion: it tells the others each number of iterations.
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use criterion::{Criterion, SamplingMode};
 use rankproof_gpu::Device;
 use rankproof_ranks::{Group, World};
 
-use crate::{Backend, Case, Fault, Judge, Operands, SetUp, Site, Trial, Workload, machine};
+use crate::{Backend, Case, Fault, Judge, Operands, SetUp, Site, Trial, Unsupported, Workloads, machine};
 
-/// The body of a bench's `main`. `choose` gives the workloads to time on a backend, all of
-/// whose cases must be supported.
-pub fn main(choose: impl Fn(Backend) -> Vec<Box<dyn Workload>>) -> Result<()> {
+/// The body of a bench's `main`. `usual` gives the workloads to time on a backend, all of whose cases
+/// must be supported, and `given` those of one input that the user lists.
+pub fn main(usual: impl Fn(Backend) -> Workloads, given: impl Fn(&str) -> Result<Workloads>) -> Result<()> {
+    let inputs = std::env::var("RANKPROOF_INPUTS").ok();
     let world = World::join();
     let site = machine::claim(world.group(), &backends()?, 1, 1)?;
-    let mut bench = Bench { group: site.group.clone(), criterion: site.group.is_root().then(configured) };
-    for &backend in &site.backends {
-        for workload in choose(backend).iter().filter(|workload| workload.backends().contains(&backend)) {
-            workload.run(&Site { backends: vec![backend], ..site.clone() }, &mut bench)?;
-        }
+    let criterion = site.group.is_root().then(configured);
+    let mut bench = Bench { group: site.group.clone(), criterion, is_lazy: inputs.is_none() };
+    let mut run = |workloads: Workloads, site: &Site| {
+        let sites = workloads.iter().map(|workload| (workload, site.narrowed_to(&**workload)));
+        sites
+            .filter(|(_, site)| !site.backends.is_empty())
+            .try_for_each(|(workload, site)| workload.run(&site, &mut bench).map(drop))
+    };
+    for input in inputs.iter().flat_map(|list| list.split(',')) {
+        run(given(input).with_context(|| format!("RANKPROOF_INPUTS: {input}"))?, &site)?;
+    }
+    for &backend in site.backends.iter().filter(|_| inputs.is_none()) {
+        run(usual(backend), &Site { backends: vec![backend], ..site.clone() })?;
     }
     bench.criterion.iter().for_each(Criterion::final_summary);
     world.finalize();
     Ok(())
+}
+
+/// The numbers of an input such as `16x32x32`.
+pub fn lengths<const N: usize>(input: &str) -> Result<[usize; N]> {
+    let lengths = input.split('x').map(str::parse).collect::<Result<Vec<_>, _>>()?;
+    lengths.try_into().ok().with_context(|| format!("expected {N} numbers with an x between them"))
 }
 
 /// Whether every benchmark is only run once, as a test, so that small sizes should be chosen.
@@ -56,6 +71,8 @@ fn configured() -> Criterion {
 struct Bench {
     group: Group,
     criterion: Option<Criterion>,
+    /// Whether every case is known to be supported, so that its set-up can wait.
+    is_lazy: bool,
 }
 
 /// A case that is set up at its first iteration, so that criterion's filter saves that time too.
@@ -89,6 +106,11 @@ impl Judge for Bench {
     fn case(&mut self, case: Case, set_up: SetUp) -> Result<Option<Vec<f64>>> {
         let mut lazy = LazyTrial { set_up, trial: None };
         let group = &self.group;
+        if !self.is_lazy
+            && let Err(error) = lazy.time(group, 0)
+        {
+            return error.downcast::<Unsupported>().map(|_| None);
+        }
         let Some(criterion) = &mut self.criterion else {
             while let Some(iterations) = group.broadcast(0, None) {
                 lazy.time(group, iterations)?;

@@ -38,6 +38,7 @@ pub(crate) fn examined(
         checks: findings[0].checks.clone(),
         rank_seconds: findings.iter().map(|rank| rank.seconds).collect(),
         note: findings[0].note.clone(),
+        spent_seconds: Some(findings[0].spent),
         bytes: work.bytes,
         flops: work.flops,
         bytes_per_second: rate(work.bytes),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use rankproof_numerics::Seeded;
 use rankproof_ranks::{Group, Reduction, deadline};
-use rankproof_report::{Check, Estimate, Failure, Number, Seconds};
+use rankproof_report::{Check, Estimate, Failure, Number, Seconds, Spent};
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Origin, Standard, Step};
@@ -37,6 +37,7 @@ pub(crate) struct Findings {
     pub work: Work,
     pub seconds: Option<Estimate>,
     pub phase_seconds: BTreeMap<String, f64>,
+    pub spent: Spent,
     pub counts: Vec<(String, u64)>,
     pub note: Option<String>,
     pub fault_planted: bool,
@@ -71,12 +72,13 @@ pub(crate) struct Examined {
 
 impl Examination<'_> {
     pub fn run(&self, set_up: SetUp) -> Result<Examined> {
-        let mut findings = Findings::default();
+        let (start, mut findings) = (Instant::now(), Findings::default());
         if self.case.is_product {
-            let mut trial = set_up(Operands::Integers)?;
+            let mut trial = timed(&mut findings.spent.set_up, || set_up(Operands::Integers))?;
             self.execute(&mut *trial, Execution::Integers, Standard::Reference, &mut findings)?;
+            timed(&mut findings.spent.set_up, || drop(trial));
         }
-        let mut trial = set_up(Operands::Reals)?;
+        let mut trial = timed(&mut findings.spent.set_up, || set_up(Operands::Reals))?;
         // The checked run is the warm-up too.
         let (mut checked, _) = self.execute(&mut *trial, Execution::Checked, Standard::Reference, &mut findings)?;
         let mut samples = self.repeat(&mut *trial, &checked, &mut findings)?;
@@ -88,6 +90,8 @@ impl Examination<'_> {
         findings.digest = if combined && !self.group.is_root() { 0 } else { result.digest.0 };
         findings.value = (combined && result.values.len() == 1).then(|| Number(result.values[0]));
         findings.work = trial.work();
+        timed(&mut findings.spent.set_up, || drop(trial));
+        findings.spent.checking = start.elapsed().as_secs_f64() - findings.spent.set_up - findings.spent.computing;
         Ok(Examined { findings, samples, result: Arc::unwrap_or_clone(result.values) })
     }
 
@@ -129,7 +133,7 @@ impl Examination<'_> {
         let mut fault = due.map_or_else(Fault::default, Fault::new);
         trial.reset()?;
         self.world.barrier();
-        let mut duration = Duration::ZERO;
+        let (first_turn, mut duration) = (Instant::now(), Duration::ZERO);
         for turn in 0..self.turn.count {
             if turn == self.turn.index {
                 let start = Instant::now();
@@ -142,6 +146,7 @@ impl Examination<'_> {
                 self.world.idle_until_all_arrive(Duration::MAX);
             }
         }
+        findings.spent.computing += first_turn.elapsed().as_secs_f64();
         findings.fault_planted |= due.is_some() && !fault.is_pending();
 
         let mut evidence = Evidence::new(self.group, standard);
@@ -167,6 +172,14 @@ impl Examination<'_> {
             (FaultKind::F32 | FaultKind::Slow, _) => true,
         }
     }
+}
+
+/// Adds the time of `work` to `seconds`.
+fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = work();
+    *seconds += start.elapsed().as_secs_f64();
+    result
 }
 
 impl Findings {

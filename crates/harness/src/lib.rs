@@ -29,4 +29,4 @@ pub use input::{BadInput, InputArray};
 pub use rankproof_report::{Backend, Limit, SameBits};
 pub use reference_sum::ReferenceSum;
 pub use suite::{Settings, Suite};
-pub use workload::{Judge, Output, SetUp, Site, Size, Turn, Workload};
+pub use workload::{Judge, Output, SetUp, Site, Size, Turn, Workload, Workloads};

@@ -13,12 +13,14 @@ const ERROR_EXPONENTS: (i32, i32) = (-52, -24);
 const SLOW_PERCENT: f64 = 50.0;
 /// A busy host can slow the peers just as much for a moment. Blaming the wrong rank gets no second attempt.
 const SLOW_ATTEMPTS: usize = 4;
-const NOT_CAUGHT: &str = "not caught";
 
 /// What became of a fault, on rank 0.
 enum Outcome {
     Caught(usize),
+    /// No case noticed it.
     Missed(String),
+    /// A case blamed another rank, or one that had no fault.
+    Misjudged(String),
     DoesNotApply,
 }
 
@@ -33,7 +35,7 @@ impl Suite<'_> {
         let (clean, _) = self.rehearse(workloads, Stage::Together, None)?;
         let alarm = clean.cases.iter().find(|case| case.status == Status::Wrong);
         let outcome = match (alarm, clean.cases.iter().filter(|case| case.status == Status::Pass).count()) {
-            (Some(case), _) => Outcome::Missed(format!(
+            (Some(case), _) => Outcome::Misjudged(format!(
                 "{} is wrong with no fault planted: {}",
                 case.title(),
                 case.reason.as_deref().unwrap_or_default()
@@ -55,7 +57,7 @@ impl Suite<'_> {
         let mut outcome = Outcome::DoesNotApply;
         for _ in (0..SLOW_ATTEMPTS).filter(|_| self.site.group.size() > 1) {
             outcome = self.plant(&[Box::new(DeviceSpeed)], Stage::Alone, FaultKind::Slow)?;
-            if !self.site.group.any(matches!(&outcome, Outcome::Missed(reason) if reason.ends_with(NOT_CAUGHT))) {
+            if !self.site.group.any(matches!(outcome, Outcome::Missed(_))) {
                 break;
             }
         }
@@ -100,12 +102,13 @@ impl Suite<'_> {
         if kind == FaultKind::Slow && struck.iter().any(|case| is_located(case)) {
             struck.retain(|case| case.status != Status::Pass);
         }
-        Ok(match struck.iter().find(|case| !is_located(case)) {
-            Some(case) => Outcome::Missed(format!(
-                "the fault on rank {victim} in {} was {}",
-                case.title(),
-                case.reason.as_ref().map_or(NOT_CAUGHT.into(), |reason| format!("blamed on {reason}"))
-            )),
+        let fault_in = |case: &Case| format!("the fault on rank {victim} in {}", case.title());
+        // A wrong blame comes before a miss.
+        Ok(match struck.iter().filter(|case| !is_located(case)).min_by_key(|case| case.reason.is_none()) {
+            Some(case @ Case { reason: Some(blame), .. }) => {
+                Outcome::Misjudged(format!("{} was blamed on {blame}", fault_in(case)))
+            }
+            Some(case) => Outcome::Missed(format!("{} was not caught", fault_in(case))),
             None if struck.is_empty() => Outcome::DoesNotApply,
             None => Outcome::Caught(struck.len()),
         })
@@ -146,7 +149,7 @@ impl Suite<'_> {
     ) -> Result<()> {
         let result = match outcome {
             Outcome::Caught(cases) => Some(Ok(format!("{success} in {cases} cases"))),
-            Outcome::Missed(reason) => Some(Err(reason)),
+            Outcome::Missed(reason) | Outcome::Misjudged(reason) => Some(Err(reason)),
             Outcome::DoesNotApply => None,
         };
         let entry = Self::selftest_entry(name, fault, self.site.backends[0], self.site.group.size(), result);

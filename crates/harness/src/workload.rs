@@ -17,6 +17,9 @@ pub trait Workload {
     fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>>;
 }
 
+/// Several workloads, to be run in order.
+pub type Workloads = Vec<Box<dyn Workload>>;
+
 /// Where a workload runs.
 #[derive(Clone)]
 pub struct Site {

@@ -6,7 +6,9 @@ mod problem;
 mod slabs;
 
 use anyhow::Result;
-use rankproof_harness::{Backend, Case, InputArray, Judge, Output, SameBits, Site, Size, Trial, Work, Workload};
+use rankproof_harness::{
+    Backend, Case, InputArray, Judge, Output, SameBits, Site, Size, Trial, Work, Workload, Workloads,
+};
 use rankproof_numerics::{BackendError, Memory};
 use rankproof_ranks::Exchange;
 
@@ -145,7 +147,7 @@ fn work(mesh: Mesh, cells: usize, rebuild: bool) -> Work {
 }
 
 /// The workloads of `rankproof run` at one size: slabs, and a moving mesh that is gathered on one GPU.
-pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
+pub fn suite(size: Size) -> Workloads {
     const BUNCH: [usize; 3] = [16, 32, 32];
     let moving =
         |shape, layout| Poisson { spacing: [1.9, 0.7, 0.3], layout, rebuild_green: true, ..Poisson::generated(shape) };

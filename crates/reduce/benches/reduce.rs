@@ -1,10 +1,12 @@
 //! Every reduction at sizes from the launch's limit to the memory's, and sums of widely spread values.
+//! A given input is a grid, such as `50x60x70`.
 
-use rankproof_harness::{Backend, Workload, bench};
+use anyhow::Result;
+use rankproof_harness::{Backend, Workloads, bench};
 use rankproof_reduce::cases::{Fields, Pass, Reduce};
 use rankproof_reduce::{Kind, Reduction};
 
-fn workloads(backend: Backend) -> Vec<Box<dyn Workload>> {
+fn usual(backend: Backend) -> Workloads {
     // The largest grid on the CPU has 2²⁶ cells.
     let (sides, largest): (&[usize], _) = match backend {
         _ if bench::is_trial_run() => (&[5], [16; 3]),
@@ -18,6 +20,10 @@ fn workloads(backend: Backend) -> Vec<Box<dyn Workload>> {
     shapes.map(|shape| Reduce::everything(fields(shape, 0))).chain(spread).map(|reduce| Box::new(reduce) as _).collect()
 }
 
-fn main() -> anyhow::Result<()> {
-    bench::main(workloads)
+fn given(input: &str) -> Result<Workloads> {
+    Ok(vec![Box::new(Reduce::everything(Fields::generated(bench::lengths(input)?)?))])
+}
+
+fn main() -> Result<()> {
+    bench::main(usual, given)
 }

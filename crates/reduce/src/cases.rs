@@ -7,7 +7,7 @@ mod trial;
 use std::fmt;
 
 use anyhow::Result;
-use rankproof_harness::{Backend, Case, Judge, Output, SameBits, Site, Size, Workload};
+use rankproof_harness::{Backend, Case, Judge, Output, SameBits, Site, Size, Workload, Workloads};
 
 use crate::{Cpu, Cuda, Kernels, Kind, Reduction};
 pub use fields::Fields;
@@ -100,7 +100,7 @@ impl Workload for Reduce {
 
 /// The workloads of `rankproof run` at one size: every case on like values, and a sum of values so
 /// unlike that it needs the deep digits of the accumulator.
-pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
+pub fn suite(size: Size) -> Workloads {
     let shape = match size {
         Size::Small => [31, 37, 41],
         Size::Quick => [96, 100, 104],

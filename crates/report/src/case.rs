@@ -4,7 +4,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Estimate, Number, Seconds, Verdict};
+use crate::{Estimate, Number, Seconds, Spent, Verdict};
 
 /// One computation on one backend: what was checked, and how long it took.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +49,9 @@ pub struct Case {
     /// The median time of named parts of the case, on the rank where it is longest.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub phase_seconds: BTreeMap<String, f64>,
+    /// Where rank 0's time went, over all runs of the case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent_seconds: Option<Spent>,
     /// Things counted in the last repeat and summed over the ranks, such as the items of each worker.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, u64>,
@@ -242,6 +245,7 @@ impl Case {
             rank_seconds: Vec::new(),
             slow_ranks: Vec::new(),
             phase_seconds: BTreeMap::new(),
+            spent_seconds: None,
             counts: BTreeMap::new(),
             note: None,
             bytes: 0,

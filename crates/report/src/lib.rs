@@ -21,5 +21,5 @@ pub use file::write_atomically;
 pub use merge::merge;
 pub use number::Number;
 pub use report::{Ceiling, Gpu, HostStatus, Limit, Rank, Report, SCHEMA, Suspect};
-pub use timing::{Estimate, Seconds};
+pub use timing::{Estimate, Seconds, Spent};
 pub use verdict::Verdict;

@@ -22,6 +22,17 @@ impl Seconds {
     }
 }
 
+/// The whole time that a case took, in its parts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spent {
+    /// Making the inputs, converting, planning, compiling kernels, and freeing it all.
+    pub set_up: f64,
+    /// The executions, timed or not.
+    pub computing: f64,
+    /// All else: poisoning outputs, fetching and digesting results, references and comparisons.
+    pub checking: f64,
+}
+
 /// A median time and its 95% confidence interval, stored as `[low, median, high]`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "[f64; 3]", into = "[f64; 3]")]

@@ -8,7 +8,7 @@ mod vector;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rankproof_harness::{Backend, Case, InputArray, Judge, Output, SameBits, Site, Size, Workload};
+use rankproof_harness::{Backend, Case, InputArray, Judge, Output, SameBits, Site, Size, Workload, Workloads};
 
 use crate::{Cpu, Cuda, Format, Generator, Kernels, Vendor};
 use combined::Combined;
@@ -112,7 +112,7 @@ impl Workload for Sparse {
 }
 
 /// The workloads of `rankproof run` at one size: a regular matrix, a skewed one, and long vectors.
-pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
+pub fn suite(size: Size) -> Workloads {
     let (side, order, length) = match size {
         Size::Small => (12, 3001, None),
         Size::Quick => (40, 65_537, None),

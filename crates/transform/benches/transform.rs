@@ -1,23 +1,24 @@
 //! Every operation on square and real shapes: from ordinary and pinned memory, alone and hybrid, beside
-//! the floors that the link and DGEMM set.
+//! the floors that the link and DGEMM set. A given input is a batch, such as `62x222x546`.
 
 use anyhow::Result;
 use rankproof_gpu::{Blas, Device, DeviceBuffer, Gemm, Operand, Pinned};
-use rankproof_harness::{Backend, Case, Evidence, Fault, Judge, Output, Site, Trial, Work, Workload, bench};
+use rankproof_harness::{Backend, Case, Evidence, Fault, Judge, Output, Site, Trial, Work, Workload, Workloads, bench};
 use rankproof_numerics::{Memory, Seeded, threads};
-use rankproof_transform::cases::Transform;
+use rankproof_transform::Op;
+use rankproof_transform::cases::{Batch, Inputs, Transform};
 
 const BENZENE: [usize; 3] = [62, 222, 546];
 /// Of its 218 items.
 const PENTACENE: [usize; 3] = [24, 766, 1882];
 
-fn workloads(backend: Backend) -> Vec<Box<dyn Workload>> {
+fn usual(backend: Backend) -> Workloads {
     let (shapes, dgemm_order): (&[[usize; 3]], _) = match backend {
         _ if bench::is_trial_run() => (&[[5, 12, 17]], 64),
         Backend::Cpu => (&[[512, 128, 128], [32, 512, 512], [1, 2048, 2048], BENZENE, [2, 766, 1882]], 0),
         _ => (&[[1024, 128, 128], [64, 512, 512], [16, 2048, 2048], BENZENE, PENTACENE], 4096),
     };
-    let mut workloads: Vec<Box<dyn Workload>> = vec![Box::new(Floor::Dgemm(dgemm_order))];
+    let mut workloads: Workloads = vec![Box::new(Floor::Dgemm(dgemm_order))];
     for &shape in shapes {
         let variants = || [Transform::generated(shape), Transform::generated(shape).in_pinned_memory()];
         let hybrid = variants().map(|alone| Transform { name: alone.name + " hybrid", hybrid: true, ..alone });
@@ -26,6 +27,11 @@ fn workloads(backend: Backend) -> Vec<Box<dyn Workload>> {
         workloads.extend([false, true].map(|and_down| Box::new(Floor::Link { shape, and_down }) as _));
     }
     workloads
+}
+
+fn given(input: &str) -> Result<Workloads> {
+    let inputs = Inputs::new(&Op::ALL, Batch::Generated(bench::lengths(input)?), None, None, None)?;
+    Ok(vec![Box::new(Transform::new(inputs))])
 }
 
 /// What the hardware does by itself.
@@ -116,5 +122,5 @@ impl Trial for Hardware {
 }
 
 fn main() -> Result<()> {
-    bench::main(workloads)
+    bench::main(usual, given)
 }

@@ -5,7 +5,7 @@ mod inputs;
 mod trial;
 
 use anyhow::Result;
-use rankproof_harness::{Backend, Case, Judge, Limit, Output, SameBits, Site, Size, Workload};
+use rankproof_harness::{Backend, Case, Judge, Limit, Output, SameBits, Site, Size, Workload, Workloads};
 
 use crate::{Op, Workers};
 pub use inputs::{Batch, Inputs};
@@ -76,7 +76,7 @@ impl Workload for Transform {
 }
 
 /// The workloads of `rankproof run` at one size: a batch in ordinary memory, and one that loads the link fully.
-pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
+pub fn suite(size: Size) -> Workloads {
     let (ordinary, pinned) = match size {
         Size::Small => ([7, 67, 90], None),
         Size::Quick => ([64, 111, 182], None),

@@ -1,13 +1,11 @@
 //! The whole evaluation at Nv = 10·No and in between, and the products alone at one size.
-//! `RANKPROOF_SHAPES` lists other shapes to evaluate, as `NO/NV,…`.
+//! A given input is No, Nv and the number of triples, such as `20x90x4096`.
 
-use anyhow::{Context, Result};
-use rankproof_harness::{Backend, Workload, bench};
+use anyhow::Result;
+use rankproof_harness::{Backend, Workloads, bench};
 use rankproof_triples::cases::Benchmark;
 use rankproof_triples::{Shape, Terms};
 
-const GPU_SHAPES: &str = "10/100,20/200,21/243,40/400,64/640,73/783,100/1000";
-const CPU_SHAPES: &str = "10/100,20/90";
 const WITH_PRODUCTS: usize = 40;
 
 /// Enough for 50 ms or more on a large GPU, so that criterion's ten samples time half a second.
@@ -22,28 +20,30 @@ fn triples(shape: Shape, backend: Backend) -> usize {
         _ if bench::is_trial_run() => 20,
         Backend::Cuda => whole_tiles(GPU_FLOPS),
         Backend::Vendor => whole_tiles(GPU_FLOPS).min(VENDOR_TRIPLES),
-        Backend::Cpu => whole_tiles(CPU_FLOPS),
+        // Two ranks need a tile each.
+        Backend::Cpu => whole_tiles(CPU_FLOPS).next_multiple_of(2 * shape.tile_edge().pow(3)),
     }
 }
 
-fn parse(list: &str) -> Result<Vec<Shape>> {
-    let shape = |text: &str| {
-        let (no, nv) = text.split_once('/').with_context(|| format!("`{text}` is not NO/NV"))?;
-        Ok(Shape::new(no.parse()?, nv.parse()?)?)
+fn usual(backend: Backend) -> Workloads {
+    let shapes: &[_] = match backend {
+        _ if bench::is_trial_run() => &[(WITH_PRODUCTS, 3), (5, 19)],
+        Backend::Cpu => &[(10, 100), (20, 90)],
+        _ => &[(10, 100), (20, 200), (21, 243), (WITH_PRODUCTS, 400), (64, 640), (73, 783), (100, 1000)],
     };
-    list.split(',').map(shape).collect()
+    let benchmark = |&(no, nv)| {
+        let shape = Shape::new(no, nv).expect("these shapes are valid");
+        Box::new(Benchmark { triples: triples(shape, backend), products: no == WITH_PRODUCTS, ..Benchmark::new(shape) })
+            as _
+    };
+    shapes.iter().map(benchmark).collect()
+}
+
+fn given(input: &str) -> Result<Workloads> {
+    let [no, nv, triples] = bench::lengths(input)?;
+    Ok(vec![Box::new(Benchmark { triples, products: false, ..Benchmark::new(Shape::new(no, nv)?) })])
 }
 
 fn main() -> Result<()> {
-    let trial = bench::is_trial_run().then(|| format!("{WITH_PRODUCTS}/3,5/19"));
-    let chosen = std::env::var("RANKPROOF_SHAPES").ok().or(trial);
-    let [on_gpu, on_cpu] = [GPU_SHAPES, CPU_SHAPES].map(|usual| parse(chosen.as_deref().unwrap_or(usual)));
-    let (on_gpu, on_cpu) = (on_gpu?, on_cpu?);
-    bench::main(|backend| {
-        let benchmark = |&shape: &Shape| -> Box<dyn Workload> {
-            let products = shape.occupied() == WITH_PRODUCTS;
-            Box::new(Benchmark { triples: triples(shape, backend), products, ..Benchmark::new(shape) })
-        };
-        if backend.uses_gpu() { &on_gpu } else { &on_cpu }.iter().map(benchmark).collect()
-    })
+    bench::main(usual, given)
 }

@@ -8,7 +8,9 @@ mod products;
 mod projection;
 
 use anyhow::Result;
-use rankproof_harness::{Backend, BadInput, Case, Judge, Limit, Operands, Output, SameBits, Site, Size, Workload};
+use rankproof_harness::{
+    Backend, BadInput, Case, Judge, Limit, Operands, Output, SameBits, Site, Size, Workload, Workloads,
+};
 
 use crate::tiles::Plan;
 use crate::{Cpu, Cuda, Error, Generated, Inputs, Kernels, Options, Shape, Terms, Vendor, validate};
@@ -146,7 +148,7 @@ pub fn as_bad_input(error: Error) -> anyhow::Error {
 }
 
 /// The workloads of `rankproof run` at one size.
-pub fn suite(size: Size) -> Vec<Box<dyn Workload>> {
+pub fn suite(size: Size) -> Workloads {
     // Ranks get whole tiles: three for the ranks of a selftest, and eight for those of a node.
     let (no, nv, triples) = match size {
         Size::Small => (9, 21, 81),

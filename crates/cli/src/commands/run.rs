@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rankproof_harness::probes::{Burn, DeviceSpeed, HostLink, RankLinks};
-use rankproof_harness::{BadInput, Size, Suite, Workload};
+use rankproof_harness::{BadInput, Size, Suite, Workloads};
 use rankproof_report::Stage;
 
 use super::{Computation, Job};
@@ -64,7 +64,7 @@ impl Family {
     }
 
     /// What the ranks compute together.
-    pub fn workloads(self, size: Size) -> Vec<Box<dyn Workload>> {
+    pub fn workloads(self, size: Size) -> Workloads {
         match self {
             Self::Sparse => rankproof_sparse::cases::suite(size),
             Self::Reduce => rankproof_reduce::cases::suite(size),

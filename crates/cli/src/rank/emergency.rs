@@ -124,16 +124,16 @@ pub fn end_job(what_happened: &str, is_own_fault: bool) -> ! {
     if lifeline::exists() {
         lifeline::send(Message::Fatal { cause, is_own_fault });
         std::thread::sleep(SUPERVISOR_PATIENCE);
-    } else if *rank == 0 && settled.is_none() {
-        if is_own_fault {
-            report.accuse(vec![0], cause.clone());
-        }
-        report.conclude(Some(cause));
-        outputs.finish(report);
     } else {
-        let _ = writeln!(io::stderr(), "error: {cause} (on {})", report.ranks[0].host);
-    }
-    if !lifeline::exists() {
+        if *rank == 0 && settled.is_none() {
+            if is_own_fault {
+                report.accuse(vec![0], cause.clone());
+            }
+            report.conclude(Some(cause));
+            outputs.finish(report);
+        } else {
+            let _ = writeln!(io::stderr(), "error: {cause} (on {})", report.ranks[0].host);
+        }
         launch::limit_launchers_life();
     }
     signal_hook::low_level::exit(settled.unwrap_or(report.verdict.max(Verdict::Error).exit_status()).into())

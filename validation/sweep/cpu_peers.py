@@ -78,7 +78,7 @@ def reduce(given: Input) -> Calls:
 
 
 def triples(given: Input) -> Calls:
-    """All triples, where rankproof's benchmark evaluates some."""
+    """All triples, where rankproof evaluates some."""
     from pyscf import gto
     from pyscf.cc import ccsd_t
 
@@ -118,4 +118,5 @@ def poisson(given: Input) -> Calls:
 
 def seconds(given: Input) -> dict[str, float]:
     calls = {peer.__name__: peer for peer in (sparse, reduce, triples, transform, poisson)}[given.workload](given)
-    return {case: median_seconds(call) for case, call in calls.items()}
+    share = given.its() / given.all_triples() if given.workload == "triples" else 1
+    return {case: share * median_seconds(call) for case, call in calls.items()}
