@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use rankproof_harness::{FaultKind, Injection, Output, SameBits, Settings, Site, Suite, Workload, machine};
-use rankproof_report::{Case, Report, Stage, Status, Verdict};
+use rankproof_report::{Report, Stage, Verdict};
 
 use crate::Job;
 
@@ -15,19 +15,15 @@ pub fn judge(site: &Site, workload: &dyn Workload, injection: Option<Injection>)
     (report, output)
 }
 
-fn checked_cases(report: &Report) -> impl Iterator<Item = &Case> {
-    report.cases.iter().filter(|case| case.status != Status::Unsupported)
-}
-
 /// `workload` passes on each of these rank counts, and every result keeps the bits that it promises.
 pub fn assert_right_with_promised_bits(job: &Job, counts: &[usize], workload: &dyn Workload) {
     let reports = job.on_counts(counts, |site| judge(site, workload, None).0);
     let mut digests = BTreeMap::new();
     for report in reports.iter().filter(|_| job.world.group.is_root()) {
         let reasons: Vec<_> =
-            checked_cases(report).filter_map(|case| Some((&case.id, case.backend, case.reason.as_ref()?))).collect();
+            report.checked_cases().filter_map(|case| Some((&case.id, case.backend, case.reason.as_ref()?))).collect();
         assert_eq!(report.verdict, Verdict::Pass, "on {} ranks: {reasons:#?}", report.ranks.len());
-        for case in checked_cases(report).filter(|case| case.same_bits >= SameBits::RankCounts) {
+        for case in report.checked_cases().filter(|case| case.same_bits >= SameBits::RankCounts) {
             let backend = (case.same_bits == SameBits::RankCounts).then_some(case.backend);
             let first = digests.entry((&case.id, &case.input, backend)).or_insert(&case.digest);
             assert_eq!(*first, &case.digest, "{} on {} and {} ranks", case.id, case.backend, report.ranks.len());
@@ -43,7 +39,7 @@ pub fn assert_faults_are_located(job: &Job, workload: &dyn Workload) {
         let runs = job.on_counts(&[3], |site| judge(site, workload, Some(Injection { kind, rank })));
         for (report, output) in runs.iter().filter(|_| job.world.group.is_root()) {
             assert_eq!((report.verdict, output), (Verdict::Wrong, &None), "{kind}@{rank}");
-            for case in checked_cases(report) {
+            for case in report.checked_cases() {
                 let accused: Vec<_> = case.failures.iter().map(|failure| &failure.ranks).collect();
                 assert_eq!(accused, [&[rank]], "{kind}@{rank} in {} on {}: {:?}", case.id, case.backend, case.reason);
             }

@@ -44,8 +44,10 @@ def matrix(generator: str, size: int) -> Any:
 def sparse(given: Input) -> Calls:
     a = matrix(given.generator, given.sizes[0])
     v, w = rng.random((2, a.shape[0]))
+    coo = a.tocoo()
     return {
         "sparse/spmv": lambda: a @ w,
+        "sparse/spmv/coo": lambda: coo @ w,
         "sparse/dot": lambda: v @ w,
         "sparse/norm": lambda: blas.dnrm2(v),
         "sparse/sum": v.sum,

@@ -1,4 +1,4 @@
-"""Runs the command, the benches and CUB, and reads their times."""
+"""Runs the command, the benches and the GPU's peers, and reads their times."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,10 +75,9 @@ def library(workload: str, bench_input: str, backends: str, ranks: int) -> Times
     return times
 
 
-def cub(cells: int) -> dict[str, float]:
-    """By case id, and as `launch` the time of an empty kernel. All ten at once stand against ten calls."""
-    source, program = Path(__file__).with_name("cub.cu"), FOLDER / "cub"
+def gpu_peers(mode: str, sizes: Iterable[int]) -> dict[str, float]:
+    source, program = Path(__file__).with_name("gpu_peers.cu"), FOLDER / "gpu_peers"
     if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
         finish(["nvcc", "-std=c++17", "-O3", "-arch=native", "--extended-lambda", str(source), "-o", str(program)])
-    times: dict[str, float] = json.loads(finish([str(program), str(cells)]).output)
-    return times | {"reduce/all": sum(seconds for case, seconds in times.items() if case != "launch")}
+    lines = finish([str(program), mode, *map(str, sizes)]).output.splitlines()
+    return {name: seconds for line in lines for name, seconds in json.loads(line).items()}

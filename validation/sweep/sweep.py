@@ -6,7 +6,9 @@ import argparse
 import math
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import programs
 import tables
@@ -17,28 +19,47 @@ from tables import Row
 BACKENDS = {"cuda": "cuda,vendor", "cpu": "cpu"}
 
 
+def cpu_seconds(given: Input) -> dict[str, float]:
+    import cpu_peers
+
+    return cpu_peers.seconds(given)
+
+
 def outside_peers(given: Input, backend: str) -> dict[str, float]:
-    """Seconds by case id, in one process whatever the ranks."""
+    """Seconds by case id, in one process whatever the ranks. All ten reductions at once stand against ten calls."""
     if backend == "cpu":
-        import cpu_peers
+        # In this process, their arrays would count towards the peak memory of every later command.
+        with ProcessPoolExecutor(1) as pool:
+            return pool.submit(cpu_seconds, given).result()
+    if given.workload != "reduce":
+        return {}
+    singly = programs.gpu_peers("cub", [math.prod(given.sizes)])
+    return singly | {"reduce/all": sum(singly.values())}
 
-        return cpu_peers.seconds(given)
-    return programs.cub(math.prod(given.sizes)) if given.workload == "reduce" else {}
+
+def floors(given: Input, backend: str, cases: list[dict[str, Any]]) -> dict[str, float]:
+    """On a GPU, a kernel that only reads a case's bytes, plus any products at the rate of DGEMM."""
+    at_ceiling = {case["id"]: case["seconds"]["median"] * case["ceiling_share"] for case in cases}
+    if backend == "cpu":
+        return at_ceiling
+    reading = programs.gpu_peers("floor", {case["bytes"] for case in cases})
+    has_products = given.workload in ("triples", "transform")
+    return {case["id"]: reading[str(case["bytes"])] + has_products * at_ceiling[case["id"]] for case in cases}
 
 
-def measure(given: Input, backend: str, ranks: int, launch_seconds: float, runs: list[Run]) -> Iterator[Row]:
+def measure(given: Input, backend: str, ranks: int, runs: list[Run]) -> Iterator[Row]:
     commands = [programs.command(arguments, BACKENDS[backend], ranks) for arguments in given.commands()]
     runs += commands
+    command = {key: seconds for run in commands for key, seconds in run.times().items()}
     library = programs.library(given.workload, given.bench_input(), BACKENDS[backend], ranks)
-    peers = outside_peers(given, backend)
-    for run in commands:
-        for case in (case for case in run.cases if case["backend"] == backend):
-            name, its_peer = case["id"], case["vendor_id"]
-            floor = launch_seconds + case["seconds"]["median"] * case.get("ceiling_share", 0.0)
-            for through, times in (("command", run.times()), ("library", library)):
-                peer = times.get(("vendor", its_peer)) or peers.get(name) or peers.get(name.rpartition("/")[0])
-                if peer and (backend, name) in times:
-                    yield Row(name, given, through, ranks, times[backend, name], peer, floor)
+    cases = [case for run in commands for case in run.cases if case["backend"] == backend]
+    peers, floor = outside_peers(given, backend), floors(given, backend, cases)
+    for case in cases:
+        name = case["id"]
+        for through, times in (("command", command), ("library", library)):
+            peer = times.get(("vendor", case["vendor_id"])) or peers.get(name) or peers.get(name.rpartition("/")[0])
+            if peer and (backend, name) in times:
+                yield Row(name, given, through, ranks, times[backend, name], peer, floor[name])
 
 
 def surroundings(workloads: list[str], backend: str, ranks: int) -> Iterator[Run]:
@@ -62,15 +83,15 @@ def main() -> None:
     if options.surroundings:
         tables.show_runs([run for ranks in options.ranks for run in surroundings(options.only, options.backend, ranks)])
         return
-    on_gpu = options.backend == "cuda"
-    inputs = USUAL if options.seed is None else [one for one in drawn(options.seed, on_gpu) if one.kind in options.kinds]
-    launch_seconds = programs.cub(1)["launch"] if on_gpu else 0.0
+    inputs = USUAL
+    if options.seed is not None:
+        inputs = [given for given in drawn(options.seed, options.backend == "cuda") if given.kind in options.kinds]
     rows: list[Row] = []
     runs: list[Run] = []
     try:
         for given in (given for given in inputs if given.workload in options.only):
             for ranks in options.ranks:
-                rows += measure(given, options.backend, ranks, launch_seconds, runs)
+                rows += measure(given, options.backend, ranks, runs)
     finally:
         tables.show_cases(rows)
         tables.show_runs(runs)

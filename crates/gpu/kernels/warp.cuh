@@ -31,3 +31,17 @@ template <class T> __device__ inline T warp_max(T value) {
     value = max(value, __shfl_xor_sync(ALL_LANES, value, distance));
   return value;
 }
+
+// For `Kernel::overlapping`: once every block has said this, the next kernel's blocks may start.
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Returns when the kernel before has ended, and its writes can be seen.
+__device__ inline void wait_for_kernel_before() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}

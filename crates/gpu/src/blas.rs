@@ -102,8 +102,7 @@ impl Blas {
         let int = |size: usize| i32::try_from(size).during(ACTION);
         let (handle, m, n, k) = (self.handle()?, int(m)?, int(n)?, int(k)?);
         let (lda, ldb, ldc) = (int(a.leading.max(1))?, int(b.leading.max(1))?, int(c.leading)?);
-        let [a_start, b_start, c_start] =
-            [a.values, b.values, c.values].map(|values| values.device_address() as *mut f64);
+        let [a_start, b_start, c_start] = [a.values, b.values, c.values].map(DeviceSlice::as_raw::<f64>);
         let (op_a, op_b) = (a.operation(), b.operation());
         // SAFETY: the assertions keep every matrix inside its slice.
         unsafe {

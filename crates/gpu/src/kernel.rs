@@ -1,10 +1,13 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUfunction_attribute;
-use cudarc::driver::{CudaFunction, CudaModule, result};
+use cudarc::driver::sys::{self, CUfunction_attribute};
+use cudarc::driver::{CudaFunction, CudaModule};
 
 use crate::{Device, DeviceSlice, During, Result};
+
+/// The threads of a warp.
+pub const WARP: usize = 32;
 
 /// The compiled kernels of one [`Source`](crate::Source).
 #[derive(Clone, Debug)]
@@ -21,7 +24,7 @@ impl Module {
     /// The `extern "C"` kernel of this name.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let function = self.module.load_function(name).during("finding a kernel")?;
-        Ok(Kernel { device: self.device.clone(), function })
+        Ok(Kernel { device: self.device.clone(), function, overlaps: false })
     }
 }
 
@@ -42,6 +45,12 @@ impl Grid {
         Self { blocks: [blocks, 1, 1], threads, shared_bytes: 0 }
     }
 
+    /// A row with at least so many threads.
+    pub fn covering(threads: usize) -> Self {
+        const BLOCK: usize = 256;
+        Self::new(threads.div_ceil(BLOCK), BLOCK)
+    }
+
     /// The same row with no more than `blocks` blocks.
     pub fn at_most(self, blocks: usize) -> Self {
         Self { blocks: [self.blocks[0].min(blocks), 1, 1], ..self }
@@ -53,9 +62,16 @@ impl Grid {
 pub struct Kernel {
     device: Device,
     function: CudaFunction,
+    overlaps: bool,
 }
 
 impl Kernel {
+    /// The same kernel, which from sm_90 on may start while the one before it runs. It must call
+    /// `wait_for_kernel_before` of `warp.cuh` before it touches what that one writes.
+    pub fn overlapping(self) -> Self {
+        Self { overlaps: self.device.architecture() >= 90, ..self }
+    }
+
     /// Lets a block have more than the default 48 KiB of dynamic shared memory.
     pub fn allow_shared_bytes(&self, bytes: usize) -> Result<()> {
         self.device.bind()?;
@@ -85,20 +101,30 @@ impl Kernel {
             return Ok(());
         }
         let [x, y, z] = grid.blocks.map(u32::try_from);
-        let blocks = (x.during(ACTION)?, y.during(ACTION)?, z.during(ACTION)?);
+        let mut overlap = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: x.during(ACTION)?,
+            gridDimY: y.during(ACTION)?,
+            gridDimZ: z.during(ACTION)?,
+            blockDimX: grid.threads as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: grid.shared_bytes as u32,
+            hStream: self.device.stream().cu_stream(),
+            attrs: &mut overlap,
+            numAttrs: self.overlaps.into(),
+        };
         let mut addresses = parameters.each_ref().map(Parameter::address);
         self.device.bind()?;
         // SAFETY: the caller answers for the parameters, which the driver copies before it returns.
         unsafe {
-            result::launch_kernel(
-                self.function.cu_function(),
-                blocks,
-                (grid.threads as u32, 1, 1),
-                grid.shared_bytes as u32,
-                self.device.stream().cu_stream(),
-                &mut addresses,
-            )
+            sys::cuLaunchKernelEx(&config, self.function.cu_function(), addresses.as_mut_ptr(), std::ptr::null_mut())
         }
+        .result()
         .during(ACTION)
     }
 }

@@ -25,7 +25,7 @@ pub use cudarc;
 pub use device::Device;
 pub use error::{During, Result};
 pub use identity::Identity;
-pub use kernel::{Argument, Grid, Kernel, Module, Parameter};
+pub use kernel::{Argument, Grid, Kernel, Module, Parameter, WARP};
 pub use library::Library;
 pub use memory::SOURCE;
 pub use pinned::Pinned;

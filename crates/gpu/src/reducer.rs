@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use cudarc::driver::sys::{self, CUresult};
 use rankproof_numerics::{BackendError, ExactSum, Memory, Peak};
 
-use crate::{Device, DeviceBuffer, During, Grid, Kernel, Parameter, Pinned, Result};
+use crate::{Device, DeviceBuffer, During, Grid, Kernel, Parameter, Pinned, Result, WARP};
 
 /// No limb and no peak has this value, so a word that holds it has not arrived.
 const PENDING: i64 = i64::MIN;
@@ -45,7 +45,7 @@ impl Totals<'_> {
 impl Reducer {
     /// `exact::THREADS`.
     const THREADS: usize = 256;
-    const WARPS: usize = Self::THREADS / 32;
+    const WARPS: usize = Self::THREADS / WARP;
     const MOST_WORDS: usize = 8 * ExactSum::WORDS;
 
     /// A workspace for up to seven sums, with their peaks, at a time.

@@ -44,6 +44,11 @@ impl<T> DeviceSlice<T> {
         self.units.as_ptr() as CUdeviceptr
     }
 
+    /// The same address, as NVIDIA's libraries take it.
+    pub fn as_raw<Raw>(&self) -> *mut Raw {
+        self.device_address() as *mut Raw
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.units.len()
@@ -101,11 +106,11 @@ where
     }
 
     fn address(&self) -> *const T {
-        self.device_address() as *const T
+        self.as_raw()
     }
 
     fn address_mut(&mut self) -> *mut T {
-        self.device_address() as *mut T
+        self.as_raw()
     }
 }
 

@@ -27,8 +27,7 @@ pub(crate) fn alone(findings: &[Findings], ranks: &[Rank], backend: Backend, sam
     }
     let outliers = |peers: Vec<usize>| {
         let votes: Vec<_> = peers.into_iter().map(|rank| (rank, findings[rank].digest)).collect();
-        // Without a majority, nobody is accused.
-        dissenters(&votes).map_or(vec![Vec::new()], |ranks| ranks.into_iter().map(|rank| vec![rank]).collect())
+        dissenters(&votes)
     };
     let accused = like_ranks(ranks, backend).into_iter().flat_map(outliers);
     accused.map(|ranks| Failure::of_digest(ranks, "agreement of like devices")).collect()

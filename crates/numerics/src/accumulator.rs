@@ -7,6 +7,7 @@
 use crate::ExactSum;
 
 const LANES: usize = 32;
+const ROWS: usize = 8;
 const FRACTION_BITS: usize = 52;
 /// A bin at position p takes terms whose biased exponent is at most p − 11: below 2^(p+41).
 const GUARD_BITS: usize = 11;
@@ -28,19 +29,14 @@ pub struct Accumulator {
     used_bins: usize,
     top_position: usize,
     terms_left: usize,
+    /// Whether the last batch needed two bins at most, as the next then probably does.
+    is_narrow: bool,
     total: ExactSum,
 }
 
-/// The terms of one [`Accumulator::add`], at first zeros. Vectors that straddle cache lines cost a fifth more.
-#[derive(Clone, Copy)]
+/// Vectors that straddle cache lines cost a fifth more.
 #[repr(align(64))]
-pub struct TermBatch(pub [f64; Accumulator::BATCH]);
-
-impl Default for TermBatch {
-    fn default() -> Self {
-        Self([0.0; Accumulator::BATCH])
-    }
-}
+struct Terms([f64; Accumulator::BATCH]);
 
 impl Default for Accumulator {
     fn default() -> Self {
@@ -49,37 +45,80 @@ impl Default for Accumulator {
             used_bins: 0,
             top_position: 0,
             terms_left: 0,
+            is_narrow: false,
             total: ExactSum::default(),
         }
     }
 }
 
 impl Accumulator {
-    /// The terms in one call of [`add`](Self::add). Pad a short batch with zeros.
-    pub const BATCH: usize = 8 * LANES;
+    /// The most terms in one call of [`add`](Self::add).
+    pub const BATCH: usize = ROWS * LANES;
 
-    /// Adds the terms, and leaves zeros in their place.
+    /// The terms between two calls of its `meanwhile`.
+    pub const STEP: usize = LANES;
+
+    /// Adds `term(i)` for i in `0..count`. It may ask for a term twice. `meanwhile` can fetch the next ones.
     #[inline(always)]
-    pub fn add(&mut self, terms: &mut TermBatch) {
-        self.add_while(terms, || {});
+    pub fn add(&mut self, count: usize, term: impl Fn(usize) -> f64, mut meanwhile: impl FnMut()) {
+        if self.is_narrow && self.terms_left > 0 && count == Self::BATCH && self.add_narrow(&term, &mut meanwhile) {
+            return;
+        }
+        let mut terms = Terms([0.0; Self::BATCH]);
+        for (index, slot) in terms.0[..count].iter_mut().enumerate() {
+            *slot = term(index);
+        }
+        self.add_any(&mut terms.0, &mut meanwhile);
     }
 
-    /// As [`add`](Self::add), calling `meanwhile` after every few terms: about 16 times for like ones.
+    /// Passes a batch through two bins without storing it. If they cannot hold it, they stay as they were.
     #[inline(always)]
-    pub fn add_while(&mut self, TermBatch(terms): &mut TermBatch, mut meanwhile: impl FnMut()) {
-        if self.terms_left == 0 || largest_exponent(terms) + GUARD_BITS > self.top_position {
+    fn add_narrow(&mut self, term: &impl Fn(usize) -> f64, meanwhile: &mut impl FnMut()) -> bool {
+        let [mut first, mut second] = [self.bins[0], self.bins[1]];
+        let (mut largest, mut left_over) = ([0; LANES], [0; LANES]);
+        // Unrolled, this loop would compute all terms first, and spill them.
+        for row in (0..std::hint::black_box(ROWS)).map(|row| row % ROWS) {
+            for lane in 0..LANES {
+                let term = term(row * LANES + lane);
+                largest[lane] = term.abs().to_bits().max(largest[lane]);
+                left_over[lane] |= pass(&mut second[lane], pass(&mut first[lane], term)).to_bits();
+            }
+            meanwhile();
+        }
+        let fits = self.takes(&largest.map(f64::from_bits)) && !is_any_left(&left_over);
+        if fits {
+            (self.bins[0], self.bins[1]) = (first, second);
+            self.terms_left -= ROWS;
+        }
+        fits
+    }
+
+    #[inline(always)]
+    fn add_any(&mut self, terms: &mut [f64; Self::BATCH], meanwhile: &mut impl FnMut()) {
+        if self.terms_left == 0 || !self.takes(terms) {
             self.move_bins(terms);
         }
-        self.terms_left -= Self::BATCH / LANES;
+        self.terms_left -= ROWS;
         for level in 0.. {
             if level == self.used_bins {
-                self.bins[level] = [anchor(self.position(level)); LANES];
-                self.used_bins += 1;
+                self.open_bin();
             }
-            if !absorb(&mut self.bins[level], terms, &mut meanwhile) {
+            if !absorb(&mut self.bins[level], terms, meanwhile) {
+                self.is_narrow = level < 2;
                 break;
             }
         }
+    }
+
+    /// Whether the first bin lies high enough for these terms.
+    #[inline(always)]
+    fn takes(&self, terms: &[f64]) -> bool {
+        largest_exponent(terms) + GUARD_BITS <= self.top_position
+    }
+
+    fn open_bin(&mut self) {
+        self.bins[self.used_bins] = [anchor(self.position(self.used_bins)); LANES];
+        self.used_bins += 1;
     }
 
     /// The sum of everything added.
@@ -101,6 +140,8 @@ impl Accumulator {
         }
         self.top_position = (largest_exponent(terms) + GUARD_BITS + HEADROOM_BITS).min(HIGHEST_POSITION);
         self.terms_left = TERMS_PER_BIN;
+        self.open_bin();
+        self.open_bin();
     }
 
     fn empty_bins(&mut self) {
@@ -120,14 +161,24 @@ fn absorb(bins: &mut [f64; LANES], terms: &mut [f64; Accumulator::BATCH], meanwh
     let mut held = *bins;
     for row in terms.as_chunks_mut::<LANES>().0 {
         for lane in 0..LANES {
-            let sum = held[lane] + row[lane];
-            row[lane] -= sum - held[lane];
-            held[lane] = sum;
+            row[lane] = pass(&mut held[lane], row[lane]);
             left_over[lane] |= row[lane].to_bits();
         }
         meanwhile();
     }
     *bins = held;
+    is_any_left(&left_over)
+}
+
+/// What is left of `term` when `bin` has taken its part.
+#[inline(always)]
+fn pass(bin: &mut f64, term: f64) -> f64 {
+    let before = std::mem::replace(bin, *bin + term);
+    term - (*bin - before)
+}
+
+#[inline(always)]
+fn is_any_left(left_over: &[u64; LANES]) -> bool {
     left_over.iter().fold(0, |any, bits| any | bits) << 1 != 0
 }
 
@@ -141,7 +192,7 @@ fn exponent(term: f64) -> usize {
 }
 
 #[inline(always)]
-fn largest_exponent(terms: &[f64; Accumulator::BATCH]) -> usize {
+fn largest_exponent(terms: &[f64]) -> usize {
     exponent(f64::from_bits(terms.iter().fold(0, |largest, term| largest.max(term.abs().to_bits()))))
 }
 
@@ -153,9 +204,7 @@ mod tests {
     fn assert_matches_term_by_term(terms: &[f64]) {
         let mut accumulator = Accumulator::default();
         for chunk in terms.chunks(Accumulator::BATCH) {
-            let mut batch = TermBatch::default();
-            batch.0[..chunk.len()].copy_from_slice(chunk);
-            accumulator.add(&mut batch);
+            accumulator.add(chunk.len(), |index| chunk[index], || {});
         }
         assert_eq!(accumulator.finish().words(), terms.iter().copied().sum::<ExactSum>().words());
     }
@@ -166,6 +215,15 @@ mod tests {
             // The first batch sets the bins as low as the later terms allow.
             let mut terms = vec![1.0; Accumulator::BATCH];
             terms.resize(5000 * LANES, f64::from_bits(largest.to_bits() - 1));
+            assert_matches_term_by_term(&terms);
+        }
+    }
+
+    #[test]
+    fn one_unlike_term_among_like_ones_is_added_once() {
+        for unlike in [1e-40, 5e-324, -1e9, f64::MAX, f64::NAN, f64::NEG_INFINITY] {
+            let mut terms: Vec<f64> = (3..4 * Accumulator::BATCH + 3).map(|number| 1.0 / number as f64).collect();
+            terms[2 * Accumulator::BATCH + 7] = unlike;
             assert_matches_term_by_term(&terms);
         }
     }

@@ -17,6 +17,13 @@ pub fn dot_bound(terms: usize, sum_of_magnitudes: f64) -> f64 {
     if rounding > 1e-290 { rounding } else { rounding + terms * UNDERFLOW }
 }
 
+/// An error over its bound: above 1 fails, and NaN counts as infinite.
+#[inline]
+pub fn share_of_bound(error: f64, bound: f64) -> f64 {
+    let share = if error == 0.0 { 0.0 } else { error / bound };
+    if share.is_nan() { f64::INFINITY } else { share }
+}
+
 /// The widest integers whose dot products of `terms` products are exact in f64, in any order:
 /// ⌊(53 − ⌈log₂k⌉)/2⌋ bits.
 pub fn exact_integer_bits(terms: usize) -> u32 {

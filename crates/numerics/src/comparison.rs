@@ -1,3 +1,4 @@
+use crate::bounds::share_of_bound;
 use crate::digest::canonical_bits;
 use crate::threads;
 
@@ -56,6 +57,11 @@ impl Comparison {
         self.bad == 0
     }
 
+    /// The same for elements that lie from `first_index` on in a larger array.
+    pub fn starting_at(self, first_index: usize) -> Self {
+        Self { first_bad: self.first_bad.map(|bad| BadElement { index: first_index + bad.index, ..bad }), ..self }
+    }
+
     /// Both comparisons as one. `self` holds the earlier elements.
     #[inline]
     pub fn and(self, later: Self) -> Self {
@@ -70,13 +76,7 @@ impl Comparison {
 
     #[inline]
     fn is_worse_than(&self, other: &Self) -> bool {
-        self.error != 0.0 && self.share_of_bound() > other.share_of_bound()
-    }
-
-    #[inline]
-    fn share_of_bound(&self) -> f64 {
-        let share = if self.error == 0.0 { 0.0 } else { self.error / self.bound };
-        if share.is_nan() { f64::INFINITY } else { share }
+        self.error != 0.0 && share_of_bound(self.error, self.bound) > share_of_bound(other.error, other.bound)
     }
 
     #[inline]

@@ -19,11 +19,11 @@ pub mod projection;
 mod seeded;
 pub mod threads;
 
-pub use accumulator::{Accumulator, TermBatch};
+pub use accumulator::Accumulator;
 pub use comparison::{BadElement, Comparison};
 pub use digest::Digest;
 pub use error::BackendError;
 pub use exact_sum::ExactSum;
-pub use memory::{Array, Element, Host, Memory};
+pub use memory::{Array, Element, HUGE_PAGE, Host, Memory};
 pub use peak::Peak;
 pub use seeded::Seeded;

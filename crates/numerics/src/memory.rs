@@ -2,6 +2,9 @@ use std::ops::{DerefMut, IndexMut, Range};
 
 use crate::{BackendError, Digest, threads};
 
+/// The bytes of the pages that [`Host`] asks for.
+pub const HUGE_PAGE: usize = 2 << 20;
+
 /// Plain data that any memory can hold.
 pub trait Element: bytemuck::Pod + Send + Sync {}
 
@@ -118,7 +121,6 @@ impl Host {
 
 /// Huge pages make first touches and scattered reads several times cheaper. It is only advice.
 fn prefer_huge_pages(bytes: &mut [u8]) {
-    const HUGE_PAGE: usize = 2 << 20;
     let aligned = bytes.get_mut(bytes.as_ptr().align_offset(HUGE_PAGE)..).filter(|rest| rest.len() >= HUGE_PAGE);
     #[cfg(target_os = "linux")]
     if let Some(pages) = aligned {

@@ -58,6 +58,17 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
 }
 
+/// The doubles in a cache line.
+pub const DOUBLES_PER_LINE: usize = 8;
+
+/// Asks for `count` doubles from `start` on, which may be any address.
+#[inline(always)]
+pub fn prefetch_doubles(start: *const f64, count: usize) {
+    for line in 0..count / DOUBLES_PER_LINE {
+        prefetch(start.wrapping_add(line * DOUBLES_PER_LINE));
+    }
+}
+
 /// Asks for the cache line at `address`, which may be any.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]

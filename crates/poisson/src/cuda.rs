@@ -2,10 +2,10 @@ mod passes;
 mod tiling;
 
 use bytemuck::{Pod, Zeroable};
-use rankproof_gpu::{Device, DeviceSlice, Grid, Kernel, Parameter, Result, Source, launch};
+use rankproof_gpu::{Device, DeviceSlice, Grid, Kernel, Parameter, Result, Source, WARP, launch};
 
 use crate::axis::Axis;
-use crate::green::{FAR_RULE, NEAR_RULE};
+use crate::green::{FAR_RULE, NEAR_RULE, nearest_cells};
 use crate::mesh::cells_in;
 use crate::{Block, Error, Kernels, Mesh, Rows, Share};
 use passes::GpuPasses;
@@ -37,6 +37,7 @@ pub struct Cuda {
 struct Request {
     first: [usize; 3],
     shape: [usize; 3],
+    near: [usize; 3],
     spacing: [f64; 3],
     near_rule: [[f64; 2]; 6],
     far_rule: [[f64; 2]; 4],
@@ -52,11 +53,6 @@ impl Cuda {
             copy_rows: device.load(&ROWS)?.kernel("copy_rows")?,
         })
     }
-}
-
-pub(crate) fn thread_each(count: usize) -> Grid {
-    const THREADS: usize = 256;
-    Grid::new(count.div_ceil(THREADS), THREADS)
 }
 
 impl Kernels for Cuda {
@@ -78,9 +74,17 @@ impl Kernels for Cuda {
     fn green(&self, block: &Block, spacing: [f64; 3], table: &mut DeviceSlice<f64>) -> Result<()> {
         assert_eq!(table.len(), cells_in(block), "the table does not fit the block");
         let (first, shape) = (block.each_ref().map(|axis| axis.start), block.each_ref().map(|axis| axis.len()));
-        let request = Request { first, shape, spacing, near_rule: NEAR_RULE, far_rule: FAR_RULE };
+        let near = nearest_cells(block, spacing);
+        let request = Request { first, shape, near, spacing, near_rule: NEAR_RULE, far_rule: FAR_RULE };
         // SAFETY: the table has an element for each cell of the block.
-        unsafe { launch!(self.tabulate, thread_each(table.len()), Parameter::of_struct(&request), table) }
+        unsafe {
+            launch!(
+                self.tabulate,
+                Grid::covering(WARP * near.iter().product::<usize>() + table.len()),
+                Parameter::of_struct(&request),
+                table
+            )
+        }
     }
 
     fn copy_rows(&self, rows: Rows, from: &DeviceSlice<f64>, to: &mut DeviceSlice<f64>) -> Result<()> {
@@ -88,6 +92,6 @@ impl Kernels for Cuda {
         let fits = |pitch: usize, len: usize| count == 0 || (count - 1) * pitch + width <= len;
         assert!(fits(from_pitch, from.len()) && fits(to_pitch, to.len()), "the rows do not fit the arrays");
         // SAFETY: the last row ends inside both arrays.
-        unsafe { launch!(self.copy_rows, thread_each(count * width), count, width, from, from_pitch, to, to_pitch) }
+        unsafe { launch!(self.copy_rows, Grid::covering(count * width), count, width, from, from_pitch, to, to_pitch) }
     }
 }

@@ -28,6 +28,12 @@ pub(crate) const FAR_RULE: [[f64; 2]; 4] = [
     [0.430_568_155_797_026_3, 0.173_927_422_568_726_92],
 ];
 
+/// Along each axis, how many of the block's first cells can need the closed form.
+pub(crate) fn nearest_cells(block: &Block, h: [f64; 3]) -> [usize; 3] {
+    let reach = NEAR_FROM * h.into_iter().fold(0.0, f64::max);
+    std::array::from_fn(|d| ((reach / h[d] + 1.0) as usize).min(block[d].end).saturating_sub(block[d].start))
+}
+
 /// G at the offsets of `block`, in C order.
 pub(crate) fn tabulate(block: &Block, h: [f64; 3], table: &mut [f64]) {
     assert_eq!(table.len(), cells_in(block), "the table does not fit the block");

@@ -1,15 +1,14 @@
 //! Hockney's method on 3-D cuFFT plans, with every saving that needs no FFT of one's own: the padding is
 //! zeroed once, Green's spectrum is kept real and scaled, and the plans share their workspace.
 
-use std::ffi::c_void;
 use std::ptr;
 
 use rankproof_gpu::cudarc::cufft::{result, sys};
-use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, During, Kernel, Library, Parameter, launch};
+use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, During, Grid, Kernel, Library, Parameter, launch};
 use rankproof_numerics::{BackendError, Memory};
 
 use crate::axis::prime_cost;
-use crate::cuda::{PADDED, thread_each};
+use crate::cuda::PADDED;
 use crate::error::check_cells;
 use crate::{Cuda, Error, Kernels, Mesh, Solver};
 
@@ -66,10 +65,6 @@ impl Drop for Plan {
     }
 }
 
-fn start<T, Raw>(values: &DeviceSlice<T>) -> *mut Raw {
-    values.device_address() as *mut Raw
-}
-
 impl Vendor {
     pub fn new(cuda: &Cuda, mesh: Mesh) -> Result<Self, Error> {
         Library::Cufft.require()?;
@@ -87,7 +82,7 @@ impl Vendor {
         let workspace = device.zeros(forward.workspace_bytes.max(inverse.workspace_bytes).max(1))?;
         for plan in [&forward, &inverse] {
             // SAFETY: the workspace is large enough, and the plans run one after the other.
-            unsafe { sys::cufftSetWorkArea(plan.handle, start::<u8, c_void>(&workspace)) }.result().during(ACTION)?;
+            unsafe { sys::cufftSetWorkArea(plan.handle, workspace.as_raw()) }.result().during(ACTION)?;
         }
         let module = device.load(&PADDED)?;
         let mut vendor = Self {
@@ -123,9 +118,9 @@ impl Solver for Vendor {
         let (shapes, scale) = (Parameter::of_struct(&self.shapes), self.mesh.coupling() / mirrored.len() as f64);
         // SAFETY: all buffers were made for these shapes.
         unsafe {
-            launch!(self.mirror, thread_each(mirrored.len()), shapes, table, mirrored)?;
-            result::exec_d2z(self.forward.handle, start(mirrored), start(spectrum)).during(ACTION)?;
-            Ok(launch!(self.keep_real, thread_each(green.len()), green.len(), spectrum, scale, green)?)
+            launch!(self.mirror, Grid::covering(mirrored.len()), shapes, table, mirrored)?;
+            result::exec_d2z(self.forward.handle, mirrored.as_raw(), spectrum.as_raw()).during(ACTION)?;
+            Ok(launch!(self.keep_real, Grid::covering(green.len()), green.len(), spectrum, scale, green)?)
         }
     }
 
@@ -135,11 +130,11 @@ impl Solver for Vendor {
         let shapes = Parameter::of_struct(&self.shapes);
         // SAFETY: the caller's arrays are checked above, and all buffers were made for these shapes.
         unsafe {
-            launch!(self.pad, thread_each(charge.len()), shapes, charge, padded_charge)?;
-            result::exec_d2z(self.forward.handle, start(padded_charge), start(spectrum)).during(ACTION)?;
-            launch!(self.multiply, thread_each(green.len()), green.len(), green, spectrum)?;
-            result::exec_z2d(self.inverse.handle, start(spectrum), start(padded_result)).during(ACTION)?;
-            Ok(launch!(self.crop, thread_each(potential.len()), shapes, padded_result, potential)?)
+            launch!(self.pad, Grid::covering(charge.len()), shapes, charge, padded_charge)?;
+            result::exec_d2z(self.forward.handle, padded_charge.as_raw(), spectrum.as_raw()).during(ACTION)?;
+            launch!(self.multiply, Grid::covering(green.len()), green.len(), green, spectrum)?;
+            result::exec_z2d(self.inverse.handle, spectrum.as_raw(), padded_result.as_raw()).during(ACTION)?;
+            Ok(launch!(self.crop, Grid::covering(potential.len()), shapes, padded_result, potential)?)
         }
     }
 

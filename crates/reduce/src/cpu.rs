@@ -1,7 +1,7 @@
 use std::ops::Range;
 
-use rankproof_numerics::threads::{self, LIGHT_WORK, prefetch, vectorized};
-use rankproof_numerics::{Accumulator, Host, Peak, TermBatch};
+use rankproof_numerics::threads::{self, DOUBLES_PER_LINE, LIGHT_WORK, prefetch_doubles, vectorized};
+use rankproof_numerics::{Accumulator, Host, Peak};
 use rankproof_ranks::Tally;
 
 use crate::block::{Run, Runs};
@@ -9,10 +9,11 @@ use crate::kernels::{check_lengths, join};
 use crate::{Block, Error, Kernels, Kind, Reduction, exp};
 
 const BATCH: usize = Accumulator::BATCH;
+/// The cells between two calls to fetch ahead.
+const STEP: usize = Accumulator::STEP;
 /// In elements.
 const PREFETCH_DISTANCE: usize = 2 * BATCH;
-const CELLS_PER_LINE: usize = 8;
-type Terms = [f64; BATCH];
+type Cells = [f64; BATCH];
 
 /// Kernels on the caller's rayon pool, with the CPU's widest SIMD.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,104 +50,123 @@ fn tally<const N: usize>(reductions: [Reduction; N], block: &Block, fields: [&[f
 #[inline(always)]
 fn tally_runs<const N: usize>(reductions: [Reduction; N], mut runs: Runs, fields: &[&[f64]]) -> [Tally; N] {
     let mut running = reductions.map(|_| (Accumulator::default(), Peak::NONE));
-    let mut batch = Batch { components: [TermBatch::default(); 3], lengths: [0.0; BATCH], has_lengths: false, len: 0 };
-    let (mut spare, starts) = (TermBatch::default(), [0, 1, 2].map(|field| fields[field % fields.len()].as_ptr()));
-    while let Some(cells) = batch.refill(&mut runs, fields) {
-        let mut ahead = Ahead { fields: starts, is_vector: fields.len() > 1, cells };
+    let mut copies = Copies([[0.0; BATCH]; 3]);
+    let starts = [0, 1, 2].map(|field| fields[field % fields.len()].as_ptr());
+    while let Some(Batch { components: [x, y, z], len, ahead }) = copies.next_batch(&mut runs, fields) {
+        let mut ahead = Ahead { fields: starts, is_vector: fields.len() > 1, cells: ahead };
         for (&reduction, (sum, peak)) in reductions.iter().zip(&mut running) {
-            let len = batch.len;
-            // A reduction that is alone may use up the cells.
-            let terms = if N == 1 && matches!(reduction, Reduction::Scalar(Kind::Max | Kind::Min | Kind::Sum)) {
-                &mut batch.components[0]
-            } else {
-                batch.write_terms(reduction, &mut spare.0);
-                &mut spare
-            };
-            match reduction.kind() {
-                Kind::Max => *peak = highest(*peak, &terms.0[..len], 1.0),
-                Kind::Min => *peak = highest(*peak, &terms.0[..len], -1.0),
-                Kind::Rms | Kind::RmsExp | Kind::Sum => {
-                    terms.0[len..].fill(0.0);
-                    sum.add_while(
-                        terms,
+            macro_rules! add {
+                (|$cell:ident| $term:expr) => {
+                    sum.add(
+                        len,
+                        #[inline(always)]
+                        |$cell| $term,
                         #[inline(always)]
                         || ahead.fetch_some(),
-                    );
-                }
+                    )
+                };
+            }
+            macro_rules! raise {
+                (|$cell:ident| $term:expr) => {
+                    *peak = highest(
+                        *peak,
+                        len,
+                        #[inline(always)]
+                        |$cell| $term,
+                        &mut ahead,
+                    )
+                };
+            }
+            match reduction {
+                Reduction::Scalar(Kind::Max) => raise!(|i| x[i]),
+                Reduction::Scalar(Kind::Min) => raise!(|i| -x[i]),
+                Reduction::Scalar(Kind::Rms) => add!(|i| square(x[i])),
+                Reduction::Scalar(Kind::RmsExp) => add!(|i| square(exp(x[i]))),
+                Reduction::Scalar(Kind::Sum) => add!(|i| x[i]),
+                Reduction::Vector(Kind::Max) => raise!(|i| squared_length(x[i], y[i], z[i])),
+                Reduction::Vector(Kind::Min) => raise!(|i| -squared_length(x[i], y[i], z[i])),
+                Reduction::Vector(Kind::Rms) => add!(|i| squared_length(x[i], y[i], z[i])),
+                Reduction::Vector(Kind::RmsExp) => add!(|i| squared_length(exp(x[i]), exp(y[i]), exp(z[i]))),
+                Reduction::Vector(Kind::Sum) => add!(|i| squared_length(x[i], y[i], z[i]).sqrt()),
             }
         }
         ahead.fetch_rest();
     }
-    running.map(|(sum, peak)| Tally { sum: sum.finish(), peak })
+    let mut tallies = running.map(|(sum, peak)| Tally { sum: sum.finish(), peak });
+    // A root keeps the order of its arguments, so only the extreme needs one.
+    for (_, Tally { peak, .. }) in
+        reductions.iter().zip(&mut tallies).filter(|(reduction, _)| reduction.components() == 3)
+    {
+        *peak = Peak::of(peak.value().abs().sqrt().copysign(peak.value()));
+    }
+    tallies
 }
 
 #[inline(always)]
-fn highest(so_far: Peak, terms: &[f64], sign: f64) -> Peak {
-    let mut key = so_far.0;
-    for term in terms {
-        key = key.max(Peak::of(sign * term).0);
+fn highest(so_far: Peak, count: usize, term: impl Fn(usize) -> f64, ahead: &mut Ahead) -> Peak {
+    let (mut keys, whole) = ([so_far.0; DOUBLES_PER_LINE], count / STEP * STEP);
+    for first in (0..whole).step_by(STEP).map(|first| first % BATCH / STEP * STEP) {
+        for line in 0..STEP / DOUBLES_PER_LINE {
+            for (lane, key) in keys.iter_mut().enumerate() {
+                *key = Peak::of(term(first + line * DOUBLES_PER_LINE + lane)).0.max(*key);
+            }
+        }
+        ahead.fetch_some();
     }
-    Peak(key)
+    Peak((whole..count).map(|index| Peak::of(term(index)).0).chain(keys).fold(so_far.0, i64::max))
 }
 
-/// Cells copied out of their rows, so that short rows fill the SIMD lanes too.
-#[repr(align(64))]
-struct Batch {
-    components: [TermBatch; 3],
-    /// √s, which three reductions share.
-    lengths: Terms,
-    has_lengths: bool,
+/// The first `len` cells of each component count.
+struct Batch<'a> {
+    components: [&'a Cells; 3],
     len: usize,
+    /// The places that are worth fetching now.
+    ahead: Range<usize>,
 }
 
-impl Batch {
-    /// Takes the next cells, if there are any, and gives the places that are worth fetching now.
-    #[inline(always)]
-    fn refill(&mut self, runs: &mut Runs, fields: &[&[f64]]) -> Option<Range<usize>> {
-        (self.len, self.has_lengths) = (0, false);
-        let mut span: Option<Range<usize>> = None;
-        while let Some(Run { first, len, stride }) = runs.next(BATCH - self.len) {
-            for (component, field) in self.components.iter_mut().zip(fields) {
-                let cells = &mut component.0[self.len..][..len];
-                if stride == 1 {
-                    cells.copy_from_slice(&field[first..][..len]);
-                } else {
-                    cells.iter_mut().enumerate().for_each(|(step, cell)| *cell = field[first + step * stride]);
-                }
-            }
-            self.len += len;
-            let end = if stride == 1 { first + len + PREFETCH_DISTANCE } else { 0 };
-            span.get_or_insert(first + PREFETCH_DISTANCE..0).end = end;
-        }
-        span
-    }
+/// Room for cells that are copied out of their rows, so that short rows fill the SIMD lanes too.
+#[repr(align(64))]
+struct Copies([Cells; 3]);
 
-    /// The terms past `len` mean nothing.
+impl Copies {
     #[inline(always)]
-    fn write_terms(&mut self, reduction: Reduction, terms: &mut Terms) {
-        let [TermBatch(x), TermBatch(y), TermBatch(z)] = &self.components;
-        macro_rules! tabulate {
-            ($terms:expr, |$cell:ident| $term:expr) => {
-                for $cell in 0..BATCH {
-                    $terms[$cell] = $term;
-                }
+    fn next_batch<'a>(&'a mut self, runs: &mut Runs, fields: &[&'a [f64]]) -> Option<Batch<'a>> {
+        let mut run = runs.next(BATCH)?;
+        let first_ahead = run.first + PREFETCH_DISTANCE;
+        if (run.len, run.stride) == (BATCH, 1) {
+            let cells = |field: usize| {
+                fields[field.min(fields.len() - 1)][run.first..].first_chunk().expect("the run lies in the field")
             };
+            return Some(Batch {
+                components: [cells(0), cells(1), cells(2)],
+                len: BATCH,
+                ahead: first_ahead..first_ahead + BATCH,
+            });
         }
-        match reduction {
-            Reduction::Scalar(Kind::Max | Kind::Min | Kind::Sum) => *terms = *x,
-            Reduction::Scalar(Kind::Rms) => tabulate!(terms, |cell| square(x[cell])),
-            Reduction::Scalar(Kind::RmsExp) => tabulate!(terms, |cell| square(exp(x[cell]))),
-            Reduction::Vector(Kind::Max | Kind::Min | Kind::Sum) => {
-                if !std::mem::replace(&mut self.has_lengths, true) {
-                    tabulate!(self.lengths, |cell| squared_length(x[cell], y[cell], z[cell]).sqrt());
-                }
-                *terms = self.lengths;
+        let mut len = 0;
+        loop {
+            for (copy, field) in self.0.iter_mut().zip(fields) {
+                copy_run(field, run, &mut copy[len..][..run.len]);
             }
-            Reduction::Vector(Kind::Rms) => tabulate!(terms, |cell| squared_length(x[cell], y[cell], z[cell])),
-            Reduction::Vector(Kind::RmsExp) => {
-                tabulate!(terms, |cell| squared_length(exp(x[cell]), exp(y[cell]), exp(z[cell])))
-            }
+            len += run.len;
+            let Some(next) = runs.next(BATCH - len) else { break };
+            run = next;
         }
+        let end = if run.stride == 1 { run.first + run.len + PREFETCH_DISTANCE } else { 0 };
+        Some(Batch { components: self.0.each_ref(), len, ahead: first_ahead..end })
+    }
+}
+
+#[inline(always)]
+fn copy_run(field: &[f64], Run { first, len, stride }: Run, cells: &mut [f64]) {
+    if stride == 1 && len >= DOUBLES_PER_LINE {
+        // The last line overlaps the one before. A call of `memcpy` would take longer than a short row does.
+        let from = &field[first..][..len];
+        for start in (0..len).step_by(DOUBLES_PER_LINE).map(|start| start.min(len - DOUBLES_PER_LINE)) {
+            cells[start..][..DOUBLES_PER_LINE].copy_from_slice(&from[start..][..DOUBLES_PER_LINE]);
+        }
+    } else {
+        cells.iter_mut().enumerate().for_each(|(step, cell)| *cell = field[first + step * stride]);
     }
 }
 
@@ -159,17 +179,14 @@ struct Ahead {
 }
 
 impl Ahead {
-    /// Two lines of each field, so that a sum's calls cover a batch.
     #[inline(always)]
     fn fetch_some(&mut self) {
-        for cell in [self.cells.start, self.cells.start + CELLS_PER_LINE] {
-            prefetch(self.fields[0].wrapping_add(cell));
-            if self.is_vector {
-                prefetch(self.fields[1].wrapping_add(cell));
-                prefetch(self.fields[2].wrapping_add(cell));
-            }
+        prefetch_doubles(self.fields[0].wrapping_add(self.cells.start), STEP);
+        if self.is_vector {
+            prefetch_doubles(self.fields[1].wrapping_add(self.cells.start), STEP);
+            prefetch_doubles(self.fields[2].wrapping_add(self.cells.start), STEP);
         }
-        self.cells.start += 2 * CELLS_PER_LINE;
+        self.cells.start += STEP;
     }
 
     /// Rows that lie far apart leave more between them than is worth fetching.

@@ -1,6 +1,6 @@
 use std::rc::Rc;
 
-use rankproof_gpu::{Device, DeviceSlice, Grid, Kernel, Parameter, Reducer, Source, Totals, launch};
+use rankproof_gpu::{Device, DeviceSlice, Grid, Kernel, Parameter, Reducer, Source, Totals, WARP, launch};
 use rankproof_ranks::Tally;
 
 use crate::kernels::{check_lengths, join};
@@ -17,8 +17,8 @@ const REDUCE: Source = Source::with_headers(
 pub const SOURCES: [Source; 1] = [REDUCE];
 
 /// The cells that a warp of `reduce.cu` takes at a time.
-const SCALAR_BATCH: usize = 8 * 32;
-const VECTOR_BATCH: usize = 4 * 32;
+const SCALAR_BATCH: usize = 8 * WARP;
+const VECTOR_BATCH: usize = 4 * WARP;
 const BUSY_WARPS: usize = 2048;
 
 /// Kernels on one GPU. They run on the device's stream, after the work queued there. Clones share

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use rankproof_numerics::bounds::share_of_bound;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -285,7 +286,6 @@ impl Case {
 impl Check {
     /// The error over the bound: above 1 fails.
     pub fn share_of_bound(&self) -> f64 {
-        let share = if self.error.0 == 0.0 { 0.0 } else { self.error.0 / self.bound.0 };
-        if share.is_nan() { f64::INFINITY } else { share }
+        share_of_bound(self.error.0, self.bound.0)
     }
 }

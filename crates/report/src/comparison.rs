@@ -43,19 +43,15 @@ impl Comparison {
         let stack = stack_differences(base, new);
         let mut comparer = Comparer { base, new, threshold, same_stack: stack.is_empty(), changes: Vec::new() };
         comparer.compare_verdicts();
-        let news: BTreeMap<_, _> = checked(new).map(|case| (case.key(), case)).collect();
-        for case in checked(base) {
+        let news: BTreeMap<_, _> = new.checked_cases().map(|case| (case.key(), case)).collect();
+        for case in base.checked_cases() {
             comparer.compare_case(case, news.get(&case.key()).copied());
         }
         let mut changes = comparer.changes;
         changes.sort_by_key(|change| std::cmp::Reverse(change.verdict));
         let verdict = changes.first().map_or(Verdict::Pass, |worst| worst.verdict);
-        Ok(Self { verdict, stack, changes, cases: checked(base).count() })
+        Ok(Self { verdict, stack, changes, cases: base.checked_cases().count() })
     }
-}
-
-fn checked(report: &Report) -> impl Iterator<Item = &Case> {
-    report.cases.iter().filter(|case| case.status != Status::Unsupported)
 }
 
 fn check_alike(base: &Report, new: &Report) -> Result<(), Unlike> {
@@ -63,12 +59,13 @@ fn check_alike(base: &Report, new: &Report) -> Result<(), Unlike> {
         return Err(Unlike(format!("the seed is {} in the base and {} in the new run", base.seed, new.seed)));
     }
     let inputs = |report: &Report, like: &Case| -> BTreeSet<String> {
-        checked(report)
+        report
+            .checked_cases()
             .filter(|case| (&case.id, case.stage) == (&like.id, like.stage))
             .map(|case| case.input.clone())
             .collect()
     };
-    for case in checked(base) {
+    for case in base.checked_cases() {
         let (before, after) = (inputs(base, case), inputs(new, case));
         if !after.is_empty() && before.is_disjoint(&after) {
             let [before, after] = [before, after].map(|inputs| listed(&Vec::from_iter(inputs)));
@@ -108,7 +105,7 @@ impl Comparer<'_> {
         if self.new.verdict != Verdict::Pass {
             self.note(self.new.verdict, "the new run", self.new.verdict_line());
         }
-        if self.base.verdict != Verdict::Pass || checked(self.base).next().is_none() {
+        if self.base.verdict != Verdict::Pass || self.base.checked_cases().next().is_none() {
             self.note(Verdict::Error, "the base", format!("it is no baseline: {}", self.base.verdict_line()));
         }
         let (before, after) = (self.base.ranks.len(), self.new.ranks.len());

@@ -125,9 +125,7 @@ fn compare_bits(merged: &mut Report, case: &mut Case, parts: &[Part]) {
             .extend(like_first.map(|rank| (first_rank + rank.rank, &own.digest)));
     }
     for votes in votes.values() {
-        let accused =
-            dissenters(votes).map_or(vec![Vec::new()], |ranks| ranks.into_iter().map(|rank| vec![rank]).collect());
-        for ranks in accused {
+        for ranks in dissenters(votes) {
             let failure = Failure::of_digest(ranks, DISAGREEMENT);
             convict(merged, case, Status::Wrong, failure.ranks.first().copied(), failure.to_string());
             case.failures.push(failure);

@@ -78,12 +78,15 @@ pub fn like_ranks(ranks: &[Rank], backend: Backend) -> Vec<Vec<usize>> {
     by_model.into_values().collect()
 }
 
-/// The voters whose digest is not that of the majority, or `None` if there is no majority.
-pub fn dissenters<D: Ord>(votes: &[(usize, D)]) -> Option<Vec<usize>> {
+/// The ranks of each failure: every voter whose digest is not that of the majority. Without a majority
+/// there is one failure, which accuses nobody.
+pub fn dissenters<D: Ord>(votes: &[(usize, D)]) -> Vec<Vec<usize>> {
     let mut tally = BTreeMap::<&D, usize>::new();
     votes.iter().for_each(|(_, digest)| *tally.entry(digest).or_default() += 1);
-    let (winner, _) = tally.into_iter().find(|&(_, count)| 2 * count > votes.len())?;
-    Some(votes.iter().filter(|(_, digest)| digest != winner).map(|&(voter, _)| voter).collect())
+    let Some((winner, _)) = tally.into_iter().find(|&(_, count)| 2 * count > votes.len()) else {
+        return vec![Vec::new()];
+    };
+    votes.iter().filter(|(_, digest)| digest != winner).map(|&(voter, _)| vec![voter]).collect()
 }
 
 impl Rank {
@@ -130,7 +133,7 @@ mod tests {
 
     #[test]
     fn only_a_majority_finds_dissenters() {
-        assert_eq!(dissenters(&[(0, 7), (1, 8), (2, 7)]), Some(vec![1]));
-        assert_eq!(dissenters(&[(0, 7), (1, 8)]), None);
+        assert_eq!(dissenters(&[(0, 7), (1, 8), (2, 7)]), [[1]]);
+        assert_eq!(dissenters(&[(0, 7), (1, 8)]), [[0usize; 0]]);
     }
 }

@@ -63,8 +63,7 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     gauges.write("suspect", "1 for each rank that is at fault, or at an end of a faulty link.", suspects)?;
 
     let mut for_cases = |name, help, value: &dyn Fn(&Case) -> Option<f64>| {
-        let checked = report.cases.iter().filter(|case| case.status != Status::Unsupported);
-        gauges.write(name, help, checked.filter_map(|case| Some((case_labels(case), value(case)?))))
+        gauges.write(name, help, report.checked_cases().filter_map(|case| Some((case_labels(case), value(case)?))))
     };
     for_cases("case_passed", "1 if the case is right and no rank is slow.", &|case| {
         Some(f64::from(case.status == Status::Pass))

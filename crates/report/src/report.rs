@@ -178,6 +178,11 @@ impl Report {
         }
     }
 
+    /// The cases that are not unsupported.
+    pub fn checked_cases(&self) -> impl Iterator<Item = &Case> {
+        self.cases.iter().filter(|case| case.status != Status::Unsupported)
+    }
+
     /// The names of the hosts with this status.
     pub fn hosts_that_are(&self, status: HostStatus) -> Vec<&str> {
         self.hosts.iter().filter(|&(_, &known)| known == status).map(|(host, _)| host.as_str()).collect()

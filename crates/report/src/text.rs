@@ -83,7 +83,7 @@ impl Report {
     /// The verdict and its cause, in one line.
     pub fn verdict_line(&self) -> String {
         let with_status = |status| self.cases.iter().filter(|case| case.status == status).count();
-        let checked = counted(self.cases.len() - with_status(Status::Unsupported), "case");
+        let checked = counted(self.checked_cases().count(), "case");
         let culprits = match &self.suspects[..] {
             [] => "unlocated".into(),
             [suspect] => self.describe_ranks(&suspect.ranks),

@@ -2,8 +2,8 @@
 //
 // A warp owns a tile: whole rows with at most TILE_ENTRIES entries between them, or one chunk of a
 // longer row. It reads the entries side by side whatever the row lengths, leaves the products in
-// shared memory, and sums each row in the tree that `tree.rs` defines. No float is added atomically.
-#include "padding.cuh"
+// shared memory, and sums each row in the tree that `tree.rs` defines. No two warps add to one float.
+#include "common.cuh"
 #include "warp.cuh"
 
 constexpr int WARPS = 4;
@@ -34,11 +34,12 @@ struct Rows {
   const double* diagonal;
 };
 
-// The last two go on from the y that an earlier kernel has left.
-enum Storage { CSR, MCSR, COO, CSR_CONTINUED, COO_CONTINUED };
+// The last two come after a kernel that has written y. CSR_CONTINUED goes on from there term by term;
+// COO_ADDED adds a row's sum once, and so need not wait for y to be read.
+enum Storage { CSR, MCSR, COO, CSR_CONTINUED, COO_ADDED };
 
 template <Storage STORAGE> __device__ inline double sum_so_far(const double* y, u32 row) {
-  return STORAGE >= CSR_CONTINUED ? __ldcs(y + row) : 0.0;
+  return STORAGE == CSR_CONTINUED ? __ldcs(y + row) : 0.0;
 }
 
 template <Storage STORAGE>
@@ -47,7 +48,8 @@ __device__ inline void store(const Rows& a, const double* x, double* y, u32 row,
     const double diagonal = __ldcs(a.diagonal + row);
     if (!is_padding(diagonal)) sum += diagonal * __ldg(x + row);
   }
-  __stcs(y + row, sum);
+  if constexpr (STORAGE != COO_ADDED) __stcs(y + row, sum);
+  else if (sum != 0) atomicAdd(y + row, sum);
 }
 
 template <class Term> __device__ inline double strided_sum(u32 count, Term term) {
@@ -66,50 +68,80 @@ __device__ inline void finish_chunk(const Rows& a, const double* x, double* y, c
   bool last = false;
   if (lane() == 0) {
     __stcg(chunk_sums + (u32(tile.first_entry) - row.first_entry) / TILE_ENTRIES, sum);
-    __threadfence();
-    last = atomicInc(&row.finished_chunks, chunks - 1) == chunks - 1;
-  }
+    // Unlike a fence, a release leaves the L1 cache its part of x.
+    u32 before;
+    asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(&row.finished_chunks), "r"(chunks - 1) : "memory");
+    last = before == chunks - 1;
+}
   if (!__any_sync(ALL_LANES, last)) return;
   __threadfence();
   sum = strided_sum(chunks, [&](u32 chunk) { return __ldcg(chunk_sums + chunk); });
   if (lane() == 0) store<STORAGE>(a, x, y, row.row, sum_so_far<STORAGE>(y, row.row) + sum);
 }
 
-// Where each row starts in the tile, and where the last one ends.
-__device__ inline void starts_from_offsets(const u32* offsets, const Tile& tile, u16* starts) {
-#pragma unroll
-  for (int first = 0; first < TILE_ROWS; first += WARP) {
-    const int row = first + lane();
-    if (row < tile.rows) starts[row] = __ldcs(offsets + tile.first_row + row) - u32(tile.first_entry);
-  }
-  if (lane() == 0) starts[tile.rows] = tile.entries;
+// Which of a tile's entries a lane takes in a step. Loads start on cache lines, so in the first step the
+// lanes before the tile's first entry take its last ones.
+__device__ inline int entry_at(const Tile& tile, int step) {
+  return (step * WARP + lane() - int(tile.first_entry % WARP)) & (TILE_ENTRIES - 1);
 }
 
-__device__ inline void starts_from_rows(const u32* entry_rows, const Tile& tile, u16* starts) {
-  int rows[ENTRIES_PER_LANE];
+// Where each row starts and ends in the tile. It loads when it is made, and uses that only in `find`, so
+// that the gathers are under way by then.
+struct RowsFromOffsets {
+  static constexpr int ENDS = 1, WORDS = TILE_ROWS + 1, BLOCKS = 8;
+  u32 offsets[TILE_ROWS / WARP];
+
+  __device__ RowsFromOffsets(const u32* row_data, const Tile& tile) {
 #pragma unroll
-  for (int step = 0; step < ENTRIES_PER_LANE; step++) {
-    const int entry = step * WARP + lane();
-    rows[step] = entry < tile.entries ? __ldcs(entry_rows + tile.first_entry + entry) - tile.first_row : tile.rows;
+    for (int step = 0; step < TILE_ROWS / WARP; step++)
+      offsets[step] = step * WARP + lane() < tile.rows ? __ldcs(row_data + tile.first_row + step * WARP + lane()) : 0;
   }
-  int before_step = -1;
+
+  __device__ void find(const Tile& tile, u16* starts) const {
 #pragma unroll
-  for (int step = 0; step < ENTRIES_PER_LANE; step++) {
-    const int neighbour = __shfl_up_sync(ALL_LANES, rows[step], 1);
-#pragma unroll 1
-    for (int row = rows[step]; row > (lane() == 0 ? before_step : neighbour); row--) starts[row] = step * WARP + lane();
-    before_step = __shfl_sync(ALL_LANES, rows[step], WARP - 1);
+    for (int step = 0; step < TILE_ROWS / WARP; step++)
+      if (step * WARP + lane() < tile.rows) starts[step * WARP + lane()] = offsets[step] - u32(tile.first_entry);
+    if (lane() == 0) starts[tile.rows] = tile.entries;
   }
-  for (int row = before_step + 1 + lane(); row <= tile.rows; row += WARP) starts[row] = TILE_ENTRIES;
-}
+};
+
+// The places past the tile's last entry count as one more row.
+struct RowsFromEntries {
+  static constexpr int ENDS = TILE_ROWS + 1, WORDS = 2 * ENDS, BLOCKS = 7;
+  u32 rows[ENTRIES_PER_LANE];
+
+  __device__ RowsFromEntries(const u32* row_data, const Tile& tile) {
+#pragma unroll
+    for (int step = 0; step < ENTRIES_PER_LANE; step++) {
+      const int entry = entry_at(tile, step);
+      rows[step] = tile.rows > 0 && entry < tile.entries ? __ldcs(row_data + tile.first_entry + entry) : tile.first_row + tile.rows;
+    }
+  }
+
+  __device__ void find(const Tile& tile, u16* starts) const {
+    for (int row = lane(); row < tile.rows; row += WARP) starts[row] = starts[ENDS + row] = 0;
+    __syncwarp();
+#pragma unroll
+    for (int step = 0; step < ENTRIES_PER_LANE; step++) {
+      const u32 offered = lane() == WARP - 1 ? rows[(step + ENTRIES_PER_LANE - 1) % ENTRIES_PER_LANE] : rows[step];
+      const u32 before = __shfl_sync(ALL_LANES, offered, (lane() + WARP - 1) % WARP);
+      const int entry = entry_at(tile, step);
+      const bool wraps = step == 0 && entry == 0;
+      if (wraps || before != rows[step]) {
+        starts[rows[step] - tile.first_row] = entry;
+        starts[ENDS + before - tile.first_row] = wraps ? TILE_ENTRIES : entry;
+      }
+    }
+  }
+};
 
 template <Storage STORAGE>
-__device__ inline void sum_rows(const Rows& a, const double* x, double* y, const Tile& tile, const u16* starts,
+__device__ inline void sum_rows(const Rows& a, const double* x, double* y, const Tile& tile, const u16* starts, const u16* ends,
                                 const double* products) {
   for (int first = 0; first < tile.rows; first += WARP) {
     const int row = first + lane();
     const int start = row < tile.rows ? starts[row] : 0;
-    const int length = row < tile.rows ? starts[row + 1] - start : 0;
+    const int length = row < tile.rows ? ends[row] - start : 0;
     double sum = row < tile.rows ? sum_so_far<STORAGE>(y, tile.first_row + row) : 0.0;
     if (length <= SHORT_ROW) {
 #pragma unroll 4
@@ -125,51 +157,51 @@ __device__ inline void sum_rows(const Rows& a, const double* x, double* y, const
   }
 }
 
-template <Storage STORAGE> __device__ inline void multiply(const Rows& a, const double* x, double* y) {
+template <Storage STORAGE, class Bounds> __device__ inline void multiply(u32 backwards, const Rows& a, const double* x, double* y) {
   __shared__ double all_products[WARPS][TILE_ENTRIES];
-  __shared__ u16 all_starts[WARPS][TILE_ROWS + 1];
-  const u64 tile_number = thread_in_grid() / WARP;
+  __shared__ u16 all_starts[WARPS][Bounds::WORDS];
+  let_next_kernel_start();
+  const u64 tile_number = block_number(backwards) * WARPS + warp_in_block();
   if (tile_number >= a.tile_count) return;
   const Tile tile = a.tiles[tile_number];
   double* products = all_products[warp_in_block()];
   u16* starts = all_starts[warp_in_block()];
 
   // The matrix is read once, so it is marked to leave the caches before x does.
-  u32 columns[ENTRIES_PER_LANE];
+  u32 columns[ENTRIES_PER_LANE], common_bits = NO_COLUMN;
   double terms[ENTRIES_PER_LANE];
 #pragma unroll
   for (int step = 0; step < ENTRIES_PER_LANE; step++) {
-    const int entry = step * WARP + lane();
+    const int entry = entry_at(tile, step);
     columns[step] = entry < tile.entries ? __ldcs(a.columns + tile.first_entry + entry) : NO_COLUMN;
     terms[step] = entry < tile.entries ? __ldcs(a.values + tile.first_entry + entry) : 0.0;
+    common_bits &= columns[step];
   }
-  if (tile.rows > 0) {
-    if constexpr (STORAGE == COO || STORAGE == COO_CONTINUED) starts_from_rows(a.row_data, tile, starts);
-    else starts_from_offsets(a.row_data, tile, starts);
+  const Bounds bounds(a.row_data, tile);
+  double factors[ENTRIES_PER_LANE] = {};
+  // The branch keeps the compiler from putting a gather, and so a wait, among the loads above.
+  if (common_bits != NO_COLUMN) {
+#pragma unroll
+    for (int step = 0; step < ENTRIES_PER_LANE; step++)
+      if (columns[step] != NO_COLUMN) factors[step] = __ldg(x + columns[step]);
   }
-  double factors[ENTRIES_PER_LANE];
+  if (tile.rows > 0) bounds.find(tile, starts);
 #pragma unroll
-  for (int step = 0; step < ENTRIES_PER_LANE; step++)
-    factors[step] = columns[step] != NO_COLUMN ? __ldg(x + columns[step]) : 0.0;
-
-  if (tile.rows == 0) {
-    double sum = 0;
-#pragma unroll
-    for (int step = 0; step < ENTRIES_PER_LANE; step++) sum += terms[step] * factors[step];
-    return finish_chunk<STORAGE>(a, x, y, tile, warp_sum(sum));
-  }
-#pragma unroll
-  for (int step = 0; step < ENTRIES_PER_LANE; step++) products[step * WARP + lane()] = terms[step] * factors[step];
+  for (int step = 0; step < ENTRIES_PER_LANE; step++) products[entry_at(tile, step)] = terms[step] * factors[step];
   __syncwarp();
-  sum_rows<STORAGE>(a, x, y, tile, starts, products);
+
+  wait_for_kernel_before();
+  if (tile.rows > 0) return sum_rows<STORAGE>(a, x, y, tile, starts, starts + Bounds::ENDS, products);
+  finish_chunk<STORAGE>(a, x, y, tile, strided_sum(TILE_ENTRIES, [&](u32 entry) { return products[entry]; }));
 }
 
-#define ROW_KERNEL(name, STORAGE)                                                                        \
-  extern "C" __global__ void __launch_bounds__(WARPS* WARP) name(Rows a, const double* x, double* y) { \
-    multiply<STORAGE>(a, x, y);                                                                          \
+// BLOCKS is the most that a multiprocessor can hold without spilling registers.
+#define ROW_KERNEL(name, STORAGE, Bounds)                                                                        \
+  extern "C" __global__ void __launch_bounds__(WARPS* WARP, Bounds::BLOCKS) name(u32 backwards, Rows a, const double* x, double* y) { \
+    multiply<STORAGE, Bounds>(backwards, a, x, y);                                                                          \
   }
-ROW_KERNEL(csr, CSR)
-ROW_KERNEL(mcsr, MCSR)
-ROW_KERNEL(coo, COO)
-ROW_KERNEL(csr_continued, CSR_CONTINUED)
-ROW_KERNEL(coo_continued, COO_CONTINUED)
+ROW_KERNEL(csr, CSR, RowsFromOffsets)
+ROW_KERNEL(mcsr, MCSR, RowsFromOffsets)
+ROW_KERNEL(coo, COO, RowsFromEntries)
+ROW_KERNEL(csr_continued, CSR_CONTINUED, RowsFromOffsets)
+ROW_KERNEL(coo_added, COO_ADDED, RowsFromEntries)

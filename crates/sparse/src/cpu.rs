@@ -1,10 +1,10 @@
 use std::borrow::Cow;
 use std::ops::{Add, Range};
 
-use rankproof_numerics::threads::{self, LIGHT_WORK, prefetch, vectorized};
-use rankproof_numerics::{Accumulator, BackendError, ExactSum, Host, TermBatch};
+use rankproof_numerics::threads::{self, DOUBLES_PER_LINE, LIGHT_WORK, prefetch, prefetch_doubles, vectorized};
+use rankproof_numerics::{Accumulator, BackendError, ExactSum, Host};
 
-use crate::layout::{Coo, Dia, Ell, Layout, NO_COLUMN, is_padding};
+use crate::layout::{Coo, Dia, Ell, Layout, is_padding, pitch};
 use crate::slices::{Slice, Slices};
 use crate::{Csr, Error, Indices, Kernels, Storage, Terms, Update, tree};
 
@@ -56,27 +56,27 @@ impl Kernels for Cpu {
             Cow::Borrowed(rows) => rows.select(shape.0, shape.1, |row| rows.entries(row), |column| column)?,
         };
         let layout = Layout::new(Cow::Owned(owned), storage)?;
-        let bytes = layout.bytes();
+        let bytes = layout.bytes(shape.0);
         Ok((Block { layout, shape, grain, is_scattered }, bytes))
     }
 
     fn multiply(&self, a: &mut Block, x: &[f64], y: &mut [f64]) -> Result<(), BackendError> {
         assert_eq!((y.len(), x.len()), a.shape, "the vectors do not fit the matrix");
-        let row_count = y.len();
+        let pitch = pitch(y.len());
         threads::for_pieces(y, a.grain, |first, y| match &a.layout {
             Layout::Csr(rows) if a.is_scattered => csr::<true>(rows, first, x, y),
             Layout::Csr(rows) => csr::<false>(rows, first, x, y),
             Layout::Mcsr { diagonal, rest } => mcsr(diagonal, rest, first, x, y),
-            Layout::Ell(slots) => ell(slots, row_count, first, x, y),
+            Layout::Ell(slots) => ell(slots, pitch, first, x, y),
             Layout::Coo(entries) => {
                 y.fill(0.0);
                 add_coo(entries, first, x, y);
             }
             Layout::Hyb(slots, entries) => {
-                ell(slots, row_count, first, x, y);
+                ell(slots, pitch, first, x, y);
                 add_coo(entries, first, x, y);
             }
-            Layout::Dia(diagonals) => dia(diagonals, row_count, first, x, y),
+            Layout::Dia(diagonals) => dia(diagonals, pitch, first, x, y),
             Layout::Auto { slices, rest } => auto(slices, rest, first, x, y),
         });
         Ok(())
@@ -99,14 +99,14 @@ impl Kernels for Cpu {
         Ok(match terms {
             Terms::Values => sum_terms(v, v, |v, _| v),
             Terms::Products(w) => sum_terms(v, w, |v, w| v * w),
-            Terms::Squares(scale) => sum_terms(v, v, |v, _| (scale * v) * (scale * v)),
+            Terms::Squares(scale) => sum_terms(v, v, move |v, _| (scale * v) * (scale * v)),
         })
     }
 
     fn update(&self, update: Update, alpha: f64, v: &mut [f64], w: &[f64]) -> Result<(), BackendError> {
         match update {
-            Update::ScaleAdd => update_each(v, w, |v, w| alpha.mul_add(v, w)),
-            Update::AddScale => update_each(v, w, |v, w| alpha.mul_add(w, v)),
+            Update::ScaleAdd => update_each(v, w, move |v, w| alpha.mul_add(v, w)),
+            Update::AddScale => update_each(v, w, move |v, w| alpha.mul_add(w, v)),
         }
         Ok(())
     }
@@ -135,12 +135,11 @@ fn csr<const SCATTERED: bool>(rows: &Csr, first: usize, x: &[f64], y: &mut [f64]
 #[inline(always)]
 fn prefetch_entries(rows: &Csr, row: Range<usize>) {
     const AHEAD: usize = 256;
-    const VALUES_PER_LINE: usize = 8;
     let mut entry = row.start;
     loop {
         prefetch(rows.values().as_ptr().wrapping_add(entry + AHEAD));
         prefetch(rows.columns().as_ptr().wrapping_add(entry + AHEAD));
-        entry += VALUES_PER_LINE;
+        entry += DOUBLES_PER_LINE;
         if entry >= row.end.min(row.start + tree::SHORT_ROW) {
             return;
         }
@@ -160,26 +159,43 @@ fn passes(y: &mut [f64], first: usize) -> impl Iterator<Item = (&mut [f64], usiz
     y.chunks_mut(ROWS_PER_PASS).zip((first..).step_by(ROWS_PER_PASS))
 }
 
-fn ell(slots: &Ell, row_count: usize, first: usize, x: &[f64], y: &mut [f64]) {
+fn ell(slots: &Ell, pitch: usize, first: usize, x: &[f64], y: &mut [f64]) {
     for (y, first) in passes(y, first) {
         y.fill(0.0);
-        for start in (0..slots.width).map(|slot| slot * row_count + first) {
-            for ((sum, &column), value) in y.iter_mut().zip(&slots.columns[start..]).zip(&slots.values[start..]) {
-                if column != NO_COLUMN {
-                    *sum += value * x[column as usize];
-                }
-            }
+        for slot in (0..slots.width).step_by(4) {
+            let add = [add_slots::<1>, add_slots::<2>, add_slots::<3>, add_slots::<4>][(slots.width - slot).min(4) - 1];
+            add(slots, slot * pitch + first, pitch, x, y);
+        }
+    }
+}
+
+/// Adds the products of `COUNT` slots, of which the first row's first is at `start`.
+fn add_slots<const COUNT: usize>(slots: &Ell, start: usize, pitch: usize, x: &[f64], y: &mut [f64]) {
+    let columns: [_; COUNT] = std::array::from_fn(|slot| &slots.columns[start + slot * pitch..][..y.len()]);
+    let values: [_; COUNT] = std::array::from_fn(|slot| &slots.values[start + slot * pitch..][..y.len()]);
+    for (row, sum) in y.iter_mut().enumerate() {
+        for slot in 0..COUNT {
+            // Padding lies outside x. A branch on it would be mispredicted wherever rows differ in length.
+            let column = columns[slot][row] as usize;
+            let factor = std::hint::select_unpredictable(column < x.len(), x.as_ptr().wrapping_add(column), &0.0);
+            // SAFETY: it points into x, or at the zero.
+            *sum += values[slot][row] * unsafe { *factor };
         }
     }
 }
 
 fn add_coo(coo: &Coo, first: usize, x: &[f64], y: &mut [f64]) {
     let entries = coo.entries.offsets()[first]..coo.entries.offsets()[first + y.len()];
-    let mut products = coo.entries.columns()[entries.clone()].iter().zip(&coo.entries.values()[entries.clone()]);
-    for run in coo.rows[entries].chunk_by(|left, right| left == right) {
-        let in_row = products.by_ref().take(run.len());
-        y[run[0] as usize - first] += in_row.fold(0.0, |sum, (&column, value)| sum + value * x[column as usize]);
+    let (rows, columns) = (&coo.rows[entries.clone()], &coo.entries.columns()[entries.clone()]);
+    let Some(&(mut current)) = rows.first() else { return };
+    let mut sum = 0.0;
+    for ((&row, &column), value) in rows.iter().zip(columns).zip(&coo.entries.values()[entries]) {
+        if row != current {
+            y[std::mem::replace(&mut current, row) as usize - first] += std::mem::take(&mut sum);
+        }
+        sum += value * x[column as usize];
     }
+    y[current as usize - first] += sum;
 }
 
 /// Of `count` rows from `first` on, those whose column on the diagonal `offset` exists, and their x.
@@ -192,7 +208,7 @@ fn along_diagonal(first: usize, count: usize, offset: i32, x: &[f64]) -> (Range<
     (start..start + x.len(), x)
 }
 
-fn dia(diagonals: &Dia, row_count: usize, first: usize, x: &[f64], y: &mut [f64]) {
+fn dia(diagonals: &Dia, pitch: usize, first: usize, x: &[f64], y: &mut [f64]) {
     vectorized(
         #[inline(always)]
         || {
@@ -200,7 +216,7 @@ fn dia(diagonals: &Dia, row_count: usize, first: usize, x: &[f64], y: &mut [f64]
                 y.fill(0.0);
                 for (slot, &offset) in diagonals.offsets.iter().enumerate() {
                     let (rows, x) = along_diagonal(first, y.len(), offset, x);
-                    let values = &diagonals.values[slot * row_count + first..][rows.clone()];
+                    let values = &diagonals.values[slot * pitch + first..][rows.clone()];
                     for ((sum, &value), x) in y[rows].iter_mut().zip(values).zip(x) {
                         *sum += if is_padding(value) { 0.0 } else { value * x };
                     }
@@ -251,18 +267,26 @@ fn slice_sums(slices: &Slices, slice: Slice, x: &[f64]) -> [f64; Slices::ROWS] {
     sums
 }
 
-fn sum_terms(v: &[f64], w: &[f64], term: impl Fn(f64, f64) -> f64 + Sync) -> ExactSum {
+fn sum_terms(v: &[f64], w: &[f64], term: impl Fn(f64, f64) -> f64 + Sync + Copy) -> ExactSum {
     assert_eq!(v.len(), w.len(), "the vectors differ in length");
     let of_piece = |piece: Range<usize>| {
         vectorized(
             #[inline(always)]
-            || {
-                let (mut accumulator, mut batch) = (Accumulator::default(), TermBatch::default());
+            move || {
+                let mut accumulator = Accumulator::default();
                 for (v, w) in v[piece.clone()].chunks(Accumulator::BATCH).zip(w[piece].chunks(Accumulator::BATCH)) {
-                    for ((slot, &v), &w) in batch.0.iter_mut().zip(v).zip(w) {
-                        *slot = term(v, w);
-                    }
-                    accumulator.add(&mut batch);
+                    let (w, mut ahead) = (&w[..v.len()], 2 * Accumulator::BATCH);
+                    let fetch = || {
+                        prefetch_doubles(v.as_ptr().wrapping_add(ahead), Accumulator::STEP);
+                        prefetch_doubles(w.as_ptr().wrapping_add(ahead), Accumulator::STEP);
+                        ahead += Accumulator::STEP;
+                    };
+                    accumulator.add(
+                        v.len(),
+                        #[inline(always)]
+                        |index| term(v[index], w[index]),
+                        fetch,
+                    );
                 }
                 accumulator.finish()
             },
@@ -271,12 +295,12 @@ fn sum_terms(v: &[f64], w: &[f64], term: impl Fn(f64, f64) -> f64 + Sync) -> Exa
     threads::fold(v.len(), LIGHT_WORK, of_piece, ExactSum::add)
 }
 
-fn update_each(v: &mut [f64], w: &[f64], updated: impl Fn(f64, f64) -> f64 + Sync) {
+fn update_each(v: &mut [f64], w: &[f64], updated: impl Fn(f64, f64) -> f64 + Sync + Copy) {
     assert_eq!(v.len(), w.len(), "the vectors differ in length");
     threads::for_pieces(v, LIGHT_WORK, |first, v| {
         vectorized(
             #[inline(always)]
-            || {
+            move || {
                 for (v, &w) in v.iter_mut().zip(&w[first..]) {
                     *v = updated(*v, w);
                 }

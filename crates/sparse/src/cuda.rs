@@ -12,22 +12,20 @@ use crate::layout::Layout;
 use crate::{Csr, Error, Format, Indices, Kernels, Storage, Terms, Update};
 use products::Block;
 
-const HEADERS: &[(&str, &str)] = &[("padding.cuh", include_str!("../kernels/padding.cuh"))];
+const HEADERS: &[(&str, &str)] = &[("common.cuh", include_str!("../kernels/common.cuh"))];
 const ROWS: Source = Source::with_headers("rows.cu", include_str!("../kernels/rows.cu"), HEADERS);
 const SLOTS: Source = Source::with_headers("slots.cu", include_str!("../kernels/slots.cu"), HEADERS);
 const VECTORS: Source = Source::new("vectors.cu", include_str!("../kernels/vectors.cu"));
 
 /// The kernels of this crate.
 pub fn sources() -> [Source; 4] {
-    [ROWS, SLOTS, with_many_slots_in_flight(), VECTORS]
+    [ROWS, slots_source(false), slots_source(true), VECTORS]
 }
 
-fn with_many_slots_in_flight() -> Source {
-    SLOTS.define("SLOTS_IN_FLIGHT", 32)
+fn slots_source(few_rows: bool) -> Source {
+    SLOTS.define("FEW_ROWS", few_rows)
 }
 
-const WARP: usize = 32;
-const THREADS: usize = 256;
 /// With fewer rows than this, a thread for each does not fill a GPU, and latency sets the time.
 const MANY_ROWS: usize = 1 << 17;
 /// The constants of `vectors.cu`.
@@ -71,10 +69,6 @@ impl Cuda {
     }
 }
 
-fn thread_each(count: usize) -> Grid {
-    Grid::new(count.div_ceil(THREADS), THREADS)
-}
-
 impl Kernels for Cuda {
     type Memory = Device;
     type Block = Block;
@@ -86,12 +80,13 @@ impl Kernels for Cuda {
     fn convert(&self, rows: Cow<Csr>, storage: Storage) -> std::result::Result<(Block, usize), Error> {
         let shape = (rows.row_count(), rows.column_count());
         let layout = Layout::new(rows, storage)?;
-        self.memory().require(layout.bytes() as u64)?;
+        let bytes = layout.bytes(shape.0);
+        self.memory().require(bytes as u64)?;
         let block = match &layout {
             Layout::Csr(rows) if storage.format == Format::Auto => Block::upload_in_panels(self.memory(), rows),
             _ => Block::upload(self.memory(), &layout, shape),
         };
-        Ok((block?, layout.bytes()))
+        Ok((block?, bytes))
     }
 
     fn multiply(&self, a: &mut Block, x: &DeviceSlice<f64>, y: &mut DeviceSlice<f64>) -> Result<()> {
@@ -101,13 +96,13 @@ impl Kernels for Cuda {
     fn gather(&self, indices: &Indices<Device>, from: &DeviceSlice<f64>, to: &mut DeviceSlice<f64>) -> Result<()> {
         let places = indices.checked(from, to);
         // SAFETY: `checked` has matched the places to both vectors.
-        unsafe { launch!(self.0.gather, thread_each(places.len()), places.len(), places, from, to) }
+        unsafe { launch!(self.0.gather, Grid::covering(places.len()), places.len(), places, from, to) }
     }
 
     fn scatter(&self, indices: &Indices<Device>, from: &DeviceSlice<f64>, to: &mut DeviceSlice<f64>) -> Result<()> {
         let places = indices.checked(to, from);
         // SAFETY: `checked` has matched the places to both vectors.
-        unsafe { launch!(self.0.scatter, thread_each(places.len()), places.len(), places, from, to) }
+        unsafe { launch!(self.0.scatter, Grid::covering(places.len()), places.len(), places, from, to) }
     }
 
     fn sum(&self, v: &DeviceSlice<f64>, terms: Terms<DeviceSlice<f64>>) -> Result<ExactSum> {
@@ -133,6 +128,6 @@ impl Kernels for Cuda {
             Update::AddScale => &self.0.add_scale,
         };
         // SAFETY: the lengths are equal.
-        unsafe { launch!(kernel, thread_each(v.len().div_ceil(UPDATES_PER_THREAD)), v.len(), alpha, v, w) }
+        unsafe { launch!(kernel, Grid::covering(v.len().div_ceil(UPDATES_PER_THREAD)), v.len(), alpha, v, w) }
     }
 }

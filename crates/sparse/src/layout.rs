@@ -41,7 +41,12 @@ pub(crate) enum Layout<'a> {
     },
 }
 
-/// Slot s of row i is at s·m + i.
+/// The distance between the slots of a row. Those of many rows start on a GPU's cache line.
+pub(crate) fn pitch(row_count: usize) -> usize {
+    row_count.next_multiple_of(if row_count < 1024 { 1 } else { 32 })
+}
+
+/// Slot s of row i is at s·[`pitch`] + i.
 #[derive(Clone, Debug)]
 pub(crate) struct Ell {
     pub width: usize,
@@ -56,7 +61,7 @@ pub(crate) struct Coo<'a> {
     pub entries: Cow<'a, Csr>,
 }
 
-/// Diagonal d of row i is at d·m + i, and lies in column i + `offsets[d]`.
+/// Diagonal d of row i is at d·[`pitch`] + i, and lies in column i + `offsets[d]`.
 #[derive(Clone, Debug)]
 pub(crate) struct Dia {
     pub offsets: Vec<i32>,
@@ -89,14 +94,14 @@ impl<'a> Layout<'a> {
     }
 
     /// The least bytes of the matrix that a product reads.
-    pub fn bytes(&self) -> usize {
+    pub fn bytes(&self, row_count: usize) -> usize {
         match self {
             Self::Csr(rows) => csr_bytes(rows),
             Self::Mcsr { diagonal, rest } => 12 * (diagonal.len() + rest.entry_count()),
-            Self::Ell(ell) => 12 * ell.values.len(),
+            Self::Ell(ell) => 12 * row_count * ell.width,
             Self::Coo(coo) => 16 * coo.rows.len(),
-            Self::Hyb(ell, coo) => 12 * ell.values.len() + 16 * coo.rows.len(),
-            Self::Dia(dia) => 8 * dia.values.len() + 4 * dia.offsets.len(),
+            Self::Hyb(ell, coo) => 12 * row_count * ell.width + 16 * coo.rows.len(),
+            Self::Dia(dia) => (8 * row_count + 4) * dia.offsets.len(),
             Self::Auto { slices, rest } => {
                 slices.bytes()
                     + 12 * rest.entry_count()
@@ -128,7 +133,7 @@ fn split_diagonal(rows: &Csr) -> Result<Layout<'static>, BackendError> {
     Ok(Layout::Mcsr { diagonal: threads::tabulate(0..rows.row_count(), diagonal_value), rest })
 }
 
-/// An array with slot s of row i at s·m + i. `write_row(i, put)` calls `put(s, value)` for each entry.
+/// An array with slot s of row i at s·[`pitch`] + i. `write_row(i, put)` calls `put(s, value)` for each entry.
 fn by_slots<T: Element>(
     row_count: usize,
     width: usize,
@@ -137,10 +142,10 @@ fn by_slots<T: Element>(
 ) -> Result<Vec<T>, BackendError> {
     // A thread takes the same run of rows in every slot, so that it reads each row once.
     const RUN: usize = 2048;
-    let mut array = Host.zeros(row_count * width)?;
+    let mut array = Host.zeros(pitch(row_count) * width)?;
     let mut runs: Vec<Vec<&mut [T]>> = (0..row_count.div_ceil(RUN)).map(|_| Vec::with_capacity(width)).collect();
-    for slot in array.chunks_mut(row_count.max(1)) {
-        runs.iter_mut().zip(slot.chunks_mut(RUN)).for_each(|(run, part)| run.push(part));
+    for slot in array.chunks_mut(pitch(row_count).max(1)) {
+        runs.iter_mut().zip(slot[..row_count].chunks_mut(RUN)).for_each(|(run, part)| run.push(part));
     }
     runs.into_par_iter().enumerate().for_each(|(run, mut slots)| {
         slots.iter_mut().for_each(|slot| slot.fill(padding));

@@ -4,6 +4,7 @@
 //! diagonals share one list of them, which stays in the cache.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use rankproof_numerics::{BackendError, Host, Memory};
@@ -46,17 +47,29 @@ pub(crate) struct Slices {
 impl Slices {
     pub const ROWS: usize = 32;
 
-    /// The slices that are smaller than their rows are as CSR, unless they are too few to matter.
+    /// All slices if together they are smaller than the CSR; else those that are, unless they are too few to matter.
     pub fn new(rows: &Csr) -> Result<Option<Self>, BackendError> {
         let first_rows = (0..rows.row_count()).into_par_iter().step_by(Self::ROWS);
-        let patterns: Vec<_> = first_rows.with_min_len(Self::ROWS).map(|first_row| pattern(rows, first_row)).collect();
-        let sliced = patterns.iter().flatten().flatten().map(|diagonal| diagonal.occupied_rows.count_ones() as usize);
-        let slots: usize = patterns.iter().flatten().map(Vec::len).sum();
-        let worthwhile = patterns.iter().all(Option::is_some) || sliced.sum::<usize>() >= ENTRIES_WORTH_A_LAUNCH;
-        if !worthwhile || u32::try_from(slots).is_err() {
+        let mut patterns: Vec<_> =
+            first_rows.with_min_len(Self::ROWS).map(|first_row| pattern(rows, first_row)).collect();
+        let slots = |patterns: &[Option<Vec<_>>]| patterns.iter().flatten().map(Vec::len).sum::<usize>();
+        // A few slices that are larger than their rows are better than a second launch.
+        if patterns.contains(&None) || slots(&patterns) > slots_in_bytes_of(rows, 0..rows.row_count()) {
+            for (number, pattern) in patterns.iter_mut().enumerate() {
+                pattern.take_if(|pattern| {
+                    pattern.len() > slots_in_bytes_of(rows, rows_of_slice(rows, number * Self::ROWS))
+                });
+            }
+            let sliced =
+                patterns.iter().flatten().flatten().map(|diagonal| diagonal.occupied_rows.count_ones() as usize);
+            if sliced.sum::<usize>() < ENTRIES_WORTH_A_LAUNCH {
+                return Ok(None);
+            }
+        }
+        let slots = slots(&patterns);
+        if u32::try_from(slots).is_err() {
             return Ok(None);
         }
-
         let (mut slices, mut diagonals, mut places) = (Vec::new(), Vec::new(), vec![None; patterns.len()]);
         let (mut known, mut first_slot) = (HashMap::new(), 0);
         for (number, pattern) in patterns.iter().enumerate() {
@@ -82,7 +95,7 @@ impl Slices {
         let parts: Vec<_> = self.slices.iter().map(|slice| (slice, part_of(slice))).collect();
         parts.into_par_iter().with_min_len(Self::ROWS).for_each(|(slice, values)| {
             let diagonals = &self.diagonals[slice.first_diagonal as usize..][..slice.width as usize];
-            for (lane, row) in (slice.first_row as usize..rows.row_count()).take(Self::ROWS).enumerate() {
+            for (lane, row) in rows_of_slice(rows, slice.first_row as usize).enumerate() {
                 let slots = (0..diagonals.len()).filter(|&slot| diagonals[slot].occupied_rows >> lane & 1 == 1);
                 slots.zip(rows.row(row).1).for_each(|(slot, &value)| values[slot * Self::ROWS + lane] = value);
             }
@@ -98,16 +111,25 @@ impl Slices {
     }
 }
 
-/// The diagonals of the slice at `first_row`, in ascending order, if they are smaller than its CSR.
+fn rows_of_slice(rows: &Csr, first_row: usize) -> Range<usize> {
+    first_row..rows.row_count().min(first_row + Slices::ROWS)
+}
+
+/// How many slots take the bytes that these rows take as CSR. A last, short slice counts as a full one would.
+fn slots_in_bytes_of(rows: &Csr, part: Range<usize>) -> usize {
+    let (entries, whole) =
+        (rows.offsets()[part.end] - rows.offsets()[part.start], part.len().next_multiple_of(Slices::ROWS));
+    let csr_bytes = (12.0 * entries as f64 * whole as f64 / part.len() as f64) as usize + 4 * whole;
+    csr_bytes / (8 * Slices::ROWS + size_of::<Diagonal>())
+}
+
+/// The diagonals of the slice at `first_row`, in ascending order, unless they are over twice the size of its CSR.
 fn pattern(rows: &Csr, first_row: usize) -> Option<Vec<Diagonal>> {
-    let end = rows.row_count().min(first_row + Slices::ROWS);
-    let entries = rows.offsets()[end] - rows.offsets()[first_row];
-    // A last, short slice counts as a full one would, so that it does not cost a second launch.
-    let csr_bytes = 12 * entries * Slices::ROWS / (end - first_row) + 4 * Slices::ROWS;
+    let own = rows_of_slice(rows, first_row);
     // One thread sums a whole row, which is the tree of short rows only.
-    let widest = (csr_bytes / (8 * Slices::ROWS + size_of::<Diagonal>())).min(SHORT_ROW);
+    let widest = (2 * slots_in_bytes_of(rows, own.clone())).min(SHORT_ROW);
     let mut diagonals: Vec<Diagonal> = Vec::new();
-    for row in first_row..end {
+    for row in own {
         let mut slot = 0;
         for &column in rows.row(row).0 {
             let offset = column as i32 - row as i32;

@@ -35,10 +35,6 @@ impl Vendor {
     }
 }
 
-fn start(vector: &DeviceSlice<f64>) -> *mut f64 {
-    vector.device_address() as *mut f64
-}
-
 impl Kernels for Vendor {
     type Memory = Device;
     type Block = Block;
@@ -70,12 +66,12 @@ impl Kernels for Vendor {
         // SAFETY: every vector has `count` elements at its stride, by the assertion where there are two.
         unsafe {
             match terms {
-                Terms::Values => sys::cublasDdot_v2(blas, count, start(v), 1, start(&self.one), 0, &mut result),
+                Terms::Values => sys::cublasDdot_v2(blas, count, v.as_raw(), 1, self.one.as_raw(), 0, &mut result),
                 Terms::Products(w) => {
                     assert_eq!(v.len(), w.len(), "the vectors differ in length");
-                    sys::cublasDdot_v2(blas, count, start(v), 1, start(w), 1, &mut result)
+                    sys::cublasDdot_v2(blas, count, v.as_raw(), 1, w.as_raw(), 1, &mut result)
                 }
-                Terms::Squares(_) => sys::cublasDnrm2_v2(blas, count, start(v), 1, &mut result),
+                Terms::Squares(_) => sys::cublasDnrm2_v2(blas, count, v.as_raw(), 1, &mut result),
             }
         }
         .result()
@@ -89,10 +85,10 @@ impl Kernels for Vendor {
         // SAFETY: both vectors have `count` elements.
         unsafe {
             if update == Update::ScaleAdd {
-                sys::cublasDscal_v2(blas, count, &alpha, start(v), 1).result().during(ACTION)?;
+                sys::cublasDscal_v2(blas, count, &alpha, v.as_raw(), 1).result().during(ACTION)?;
             }
             let factor = if update == Update::ScaleAdd { 1.0 } else { alpha };
-            sys::cublasDaxpy_v2(blas, count, &factor, start(w), 1, start(v), 1).result().during(ACTION)
+            sys::cublasDaxpy_v2(blas, count, &factor, w.as_raw(), 1, v.as_raw(), 1).result().during(ACTION)
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use rankproof_gpu::cudarc::driver::CudaEvent;
-use rankproof_gpu::{Device, DeviceBuffer, During, Grid, Kernel, Pinned, Result, Source, launch};
+use rankproof_gpu::{Device, DeviceBuffer, During, Grid, Kernel, Pinned, Result, Source, WARP, launch};
 use rankproof_numerics::{Memory, threads};
 
 use crate::Op;
@@ -34,7 +34,8 @@ const BAND_ROWS: usize = 1024;
 /// So many threads copy as fast as the link moves.
 const COPY_THREADS: usize = 8;
 const LEN_WORTH_A_THREAD: usize = 1 << 16;
-const WARP: usize = 32;
+/// So few values arrive sooner from ordinary memory than from pinned.
+const LEN_SENT_UNSTAGED: usize = 1 << 11;
 const ORDERING: &str = "ordering copies and products";
 
 fn copy_threads(len: usize) -> usize {
@@ -82,7 +83,7 @@ impl Lane {
     /// `from` and this lane stay unchanged until `stream` has passed the copy.
     unsafe fn send(&mut self, stream: &Device, from: &[f64], copier: &Copier) -> Result<()> {
         let len = from.len();
-        let from = if is_pinned(from) {
+        let from = if len <= LEN_SENT_UNSTAGED || is_pinned(from) {
             from
         } else {
             copier.copy(from, &mut self.staging[..len]);
@@ -118,7 +119,7 @@ impl<'a> Flight<'_, 'a> {
         hand_over(upload, compute)?;
         if plan.op == Op::Gram {
             let (len, matrices, weights) = (items.count * plan.item_len(), &slot.matrices.device, &slot.weights.device);
-            let grid = Grid::new(len.div_ceil(8 * WARP), 8 * WARP);
+            let grid = Grid::covering(len);
             // SAFETY: a chunk's items, their weights and their intermediates all fit their buffers.
             unsafe { launch!(self.pipeline.weigh_rows, grid, len, plan.x, matrices, weights, products.intermediate) }?;
             products.accumulate(items.count, matrices, BAND_ROWS)?;

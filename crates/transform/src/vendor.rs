@@ -50,7 +50,7 @@ impl Vendor {
             return self.device.read(&buffers.result, item.results);
         }
         let [matrix, weights, weighted] =
-            [&buffers.item, &buffers.weights, &products.intermediate].map(|buffer| buffer.device_address() as *mut f64);
+            [&buffers.item, &buffers.weights, &products.intermediate].map(|buffer| buffer.as_raw::<f64>());
         let (handle, side, rows) = (products.blas.handle()?, cublasSideMode_t::CUBLAS_SIDE_RIGHT, x as i32);
         // SAFETY: both matrices hold one item, there are n weights, and a plan's sizes fit 32 bits.
         unsafe { cublasDdgmm(handle, side, rows, n as i32, matrix, rows, weights, 1, weighted, rows) }

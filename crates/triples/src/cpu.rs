@@ -142,7 +142,13 @@ fn add_permuted(no: usize, [p, q, r]: [usize; 3], (product, leading): (&[f64], u
             if strides[2] == 1 {
                 line.iter_mut().zip(from).for_each(|(sum, term)| *sum += term);
             } else {
-                line.iter_mut().enumerate().for_each(|(k, sum)| *sum += from[k * strides[2]]);
+                // Four at a time, the terms are gathered into vectors.
+                let (fours, rest) = line.as_chunks_mut::<4>();
+                for (four, sums) in fours.iter_mut().enumerate() {
+                    let terms: [f64; 4] = std::array::from_fn(|k| from[(4 * four + k) * strides[2]]);
+                    *sums = std::array::from_fn(|k| sums[k] + terms[k]);
+                }
+                rest.iter_mut().zip(4 * fours.len()..).for_each(|(sum, k)| *sum += from[k * strides[2]]);
             }
         }
     }
@@ -151,22 +157,28 @@ fn add_permuted(no: usize, [p, q, r]: [usize; 3], (product, leading): (&[f64], u
 /// The orders of one i ≤ j ≤ k share D. With Wₑ, Zₑ summed over the even orders and Wₒ, Zₒ over the odd
 /// ones, their numerators add up to 3·ΣW·Z + Wₑ·(Zₑ − 2Zₒ) + Wₒ·(Zₒ − 2Zₑ), which is 0 for i = j = k.
 fn triple_energy(orbitals: &Orbitals, [a, b, c]: [usize; 3], [v_bc, v_ac, v_ab]: [&[f64]; 3], w: &[f64]) -> f64 {
-    const PARITIES: [usize; 6] = [0, 1, 1, 0, 0, 1];
     let Orbitals { eps_occ, eps_vir, t1 } = orbitals;
     let no = eps_occ.len();
     let [t_a, t_b, t_c] = [a, b, c].map(|virtual_| &t1[virtual_ * no..][..no]);
     let virtual_energy = eps_vir[a] + eps_vir[b] + eps_vir[c];
-    let numerator = |occupied: [usize; 3]| {
-        let (mut products, mut w_sums, mut z_sums) = (0.0, [0.0; 2], [0.0; 2]);
-        for (order, parity) in ORDERS.into_iter().zip(PARITIES) {
-            let (i, j, k) = (occupied[order[0]], occupied[order[1]], occupied[order[2]]);
-            let w = w[(i * no + j) * no + k];
-            let z = w + t_a[i] * v_bc[j * no + k] + t_b[j] * v_ac[i * no + k] + t_c[k] * v_ab[i * no + j];
+    let [v_bc, v_ac, v_ab] = [v_bc, v_ac, v_ab].map(|integrals| &integrals[..no * no]);
+    let w_and_z = |i: usize, j: usize, k: usize| {
+        let w = w[(i * no + j) * no + k];
+        (w, w + t_a[i] * v_bc[j * no + k] + t_b[j] * v_ac[i * no + k] + t_c[k] * v_ab[i * no + j])
+    };
+    let numerator = |[i, j, k]: [usize; 3]| {
+        let (mut products, mut even, mut odd) = (0.0, (0.0, 0.0), (0.0, 0.0));
+        let mut add = |(w, z): (f64, f64), sums: &mut (f64, f64)| {
             products += w * z;
-            w_sums[parity] += w;
-            z_sums[parity] += z;
-        }
-        3.0 * products + w_sums[0] * (z_sums[0] - 2.0 * z_sums[1]) + w_sums[1] * (z_sums[1] - 2.0 * z_sums[0])
+            *sums = (sums.0 + w, sums.1 + z);
+        };
+        add(w_and_z(i, j, k), &mut even);
+        add(w_and_z(i, k, j), &mut odd);
+        add(w_and_z(j, i, k), &mut odd);
+        add(w_and_z(j, k, i), &mut even);
+        add(w_and_z(k, i, j), &mut even);
+        add(w_and_z(k, j, i), &mut odd);
+        3.0 * products + even.0 * (even.1 - 2.0 * odd.1) + odd.0 * (odd.1 - 2.0 * even.1)
     };
     let mut sum = 0.0;
     for i in 0..no {

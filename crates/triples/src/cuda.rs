@@ -5,7 +5,7 @@ mod patches;
 use std::rc::Rc;
 
 use rankproof_gpu::{
-    Blas, Device, DeviceBuffer, DeviceSlice, Gemm, Grid, Kernel, Operand, Parameter, Result, Source, launch,
+    Blas, Device, DeviceBuffer, DeviceSlice, Gemm, Grid, Kernel, Operand, Parameter, Result, Source, WARP, launch,
 };
 use rankproof_numerics::Memory;
 
@@ -20,8 +20,6 @@ use patches::Patches;
 const ENERGY: Source = Source::new("energy.cu", include_str!("../kernels/energy.cu"));
 /// The edges of the cubes into which `energy.cu` can cut W.
 const CUBE_EDGES: [usize; 2] = [5, 8];
-const WARP: usize = 32;
-const THREADS: usize = 256;
 
 /// The kernels of this crate.
 pub fn sources() -> Vec<Source> {
@@ -157,7 +155,7 @@ impl Prepared {
                 eps_vir,
                 parts
             )?;
-            let warp_each = Grid::new((tile.count * WARP).div_ceil(THREADS), THREADS);
+            let warp_each = Grid::covering(tile.count * WARP);
             launch!(self.add_parts, warp_each, tile.count, corners.len(), parts, energies)
         }
     }

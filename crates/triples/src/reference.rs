@@ -10,7 +10,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array3, Array4, ArrayView3, Zip, s};
+use ndarray::{Array3, Array4, ArrayView3, s};
 use rankproof_numerics::bounds::dot_bound;
 
 use crate::{Inputs, Shape, Tensor, Terms};
@@ -86,31 +86,30 @@ pub fn energy(inputs: &dyn Inputs, [a, b, c]: [usize; 3], w: ArrayView3<f64>) ->
     let [v_bc, v_ac, v_ab] = [(b, c), (a, c), (a, b)]
         .map(|(p, q)| block(inputs, Tensor::VPphh, [only(p), only(q), 0..no, 0..no]).slice_move(s![0, 0, .., ..]));
 
-    let z_and_magnitude = Zip::indexed(w).map_collect(|(i, j, k), &w| {
-        let terms = [w, t_a[i] * v_bc[[j, k]], t_b[j] * v_ac[[i, k]], t_c[k] * v_ab[[i, j]]];
+    let z_and_magnitude = |[i, j, k]: [usize; 3]| {
+        let terms = [w[[i, j, k]], t_a[i] * v_bc[[j, k]], t_b[j] * v_ac[[i, k]], t_c[k] * v_ab[[i, j]]];
         (terms.iter().sum::<f64>(), terms.iter().map(|term| term.abs()).sum::<f64>())
-    });
+    };
     let (mut sum, mut magnitude) = (0.0, 0.0);
-    Zip::indexed(w).for_each(|(i, j, k), &w| {
-        let weighted = [
-            (4.0, [i, j, k]),
-            (1.0, [j, k, i]),
-            (1.0, [k, i, j]),
-            (-2.0, [i, k, j]),
-            (-2.0, [j, i, k]),
-            (-2.0, [k, j, i]),
-        ];
-        let (bracket, bracket_magnitude) =
-            weighted.iter().fold((0.0, 0.0), |(sum, magnitude), &(weight, index): &(f64, _)| {
-                let (z, z_magnitude) = z_and_magnitude[index];
-                (sum + weight * z, magnitude + weight.abs() * z_magnitude)
-            });
+    // The six orders of i, j and k need each other's Z, so they are taken together.
+    for (i, j, k) in (0..no).flat_map(|i| (i..no).flat_map(move |j| (j..no).map(move |k| (i, j, k)))) {
+        let rotations = [[[i, j, k], [j, k, i], [k, i, j]], [[i, k, j], [j, i, k], [k, j, i]]];
+        let z = rotations.map(|orders| orders.map(z_and_magnitude));
         let energies = [eps_vir[0], eps_vir[1], eps_vir[2], -eps_occ[i], -eps_occ[j], -eps_occ[k]];
         let reciprocal = 1.0 / energies.iter().sum::<f64>();
         let cancellation = energies.iter().map(|energy| energy.abs()).sum::<f64>() * reciprocal;
-        sum += w * bracket * reciprocal;
-        magnitude += w.abs() * bracket_magnitude * reciprocal * cancellation;
-    });
+        // Equal indices make orders coincide.
+        let (halves, turns) = (if i == j || j == k { 1 } else { 2 }, if i == k { 1 } else { 3 });
+        for (half, turn) in (0..halves).flat_map(|half| (0..turns).map(move |turn| (half, turn))) {
+            let [own, next, last] = [0, 1, 2].map(|step| z[half][(turn + step) % 3]);
+            let [first, second, third] = z[1 - half];
+            let bracket = 4.0 * own.0 + next.0 + last.0 - 2.0 * (first.0 + second.0 + third.0);
+            let bracket_magnitude = 4.0 * own.1 + next.1 + last.1 + 2.0 * (first.1 + second.1 + third.1);
+            let w = w[rotations[half][turn]];
+            sum += w * bracket * reciprocal;
+            magnitude += w.abs() * bracket_magnitude * reciprocal * cancellation;
+        }
+    }
     let g = if a < b && b < c { 2.0 } else { 1.0 };
     Bounded { value: -g * sum, bound: dot_bound(w.len() + 32, g * magnitude) }
 }

@@ -1,7 +1,7 @@
 //! The distributed evaluation, over any backend's [`Kernels`].
 
 use ndarray::ArrayView3;
-use rankproof_numerics::{Accumulator, Array, BackendError, ExactSum, Memory, TermBatch, threads};
+use rankproof_numerics::{Accumulator, Array, BackendError, ExactSum, Memory, threads};
 use rankproof_ranks::Group;
 
 use crate::kernels::{Buffer, Values};
@@ -160,9 +160,7 @@ impl<'a, K: Kernels> Triples<'a, K> {
             #[inline(always)]
             || {
                 for energies in self.arrived[..count].chunks(Accumulator::BATCH) {
-                    let mut batch = TermBatch::default();
-                    batch.0[..energies.len()].copy_from_slice(energies);
-                    total.add(&mut batch);
+                    total.add(energies.len(), |index| energies[index], || {});
                 }
             },
         );

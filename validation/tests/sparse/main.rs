@@ -15,8 +15,12 @@ use rankproof_sparse::{Csr, Error, Format, Kernels, Matrix};
 fn multiply<K: Kernels>(group: &Group, kernels: &K, rows: &Csr, x: &[f64], format: Format) -> Result<Vec<f64>, Error> {
     let memory = kernels.memory();
     let mut matrix = Matrix::new(group, kernels, rows, x.len(), format)?;
-    let (x, mut y) = (memory.upload(x)?, memory.upload(&vec![f64::NAN; rows.row_count()])?);
-    matrix.multiply(&x, &mut y)?;
+    let (x, mut y) = (memory.upload(x)?, memory.zeros(rows.row_count())?);
+    // On a GPU, a second product goes the other way.
+    for _ in 0..=rows.column_count() % 2 {
+        memory.fill(&mut y, f64::NAN)?;
+        matrix.multiply(&x, &mut y)?;
+    }
     Ok(group.all_gather(&memory.download(&y)?).concat())
 }
 

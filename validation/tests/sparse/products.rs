@@ -173,12 +173,37 @@ fn every_format_matches_the_reference() {
 fn gpu_every_format_matches_the_reference() {
     on_ranks(&[Backend::Cuda], |job| {
         let (cuda, vendor) = (Cuda::new(job.world.device()).unwrap(), Vendor::new(job.world.device()).unwrap());
+        check_mixed_rows(job, &cuda);
         job.for_all(96, examples(), |example| check(job, &cuda, &[1], true, example));
         job.for_all(12, examples(), |example| check(job, &cuda, &RANK_COUNTS, true, example));
         job.for_all(12, examples(), |example| {
             check(job, &vendor, &[1, 3], false, Example { poisoned: false, ..example })
         });
     });
+}
+
+/// A band that is large enough for `auto` to slice, with a few long rows that it cannot.
+fn check_mixed_rows<K: Kernels>(job: &Job, kernels: &K) {
+    const ORDER: usize = 300_001;
+    job.on_counts(&[1], |site| {
+        let data = Seeded::new(1, "values");
+        let (mut offsets, mut columns) = (vec![0], Vec::new());
+        for row in 0..ORDER {
+            let length = if row % 50_000 == 7 { 1000 } else { 9 };
+            columns.extend(row as u32..ORDER.min(row + length) as u32);
+            offsets.push(columns.len());
+        }
+        let values = (0..columns.len()).map(|entry| data.real(entry)).collect();
+        let rows = Csr::new(ORDER, offsets, columns, values).unwrap();
+        let x: Vec<f64> = (0..ORDER).map(|column| data.child(0).real(column)).collect();
+        let expected = multiply(&site.group, &Cpu, &rows, &x, Format::Csr).unwrap();
+        assert!(multiply(&site.group, kernels, &rows, &x, Format::Auto).unwrap() == expected);
+    });
+}
+
+#[test]
+fn slices_among_other_rows_keep_the_bits_of_csr() {
+    on_ranks(&[Backend::Cpu], |job| check_mixed_rows(job, &Cpu));
 }
 
 #[test]

@@ -26,9 +26,10 @@ fn cases_keep_their_bits_and_locate_faults() {
 fn gpu_cases_keep_their_bits_and_locate_faults() {
     on_ranks(&Backend::ALL, |job| {
         check_bits_and_blame(job);
-        // Only large matrices mix slices with other rows, or are cut into panels.
-        for large in [Generator::Stencil27(70), Generator::Powerlaw(3_000_001)] {
-            assert_right_with_promised_bits(job, &[1, 3], &Sparse::products(Input::Generated(large), &[Format::Auto]));
+        // Many rows have kernels of their own, and only an x past the cache is cut into panels.
+        let large = [(Generator::Stencil27(53), &Format::ALL[..]), (Generator::Powerlaw(3_000_001), &[Format::Auto])];
+        for (generator, formats) in large {
+            assert_right_with_promised_bits(job, &[1, 3], &Sparse::products(Input::Generated(generator), formats));
         }
     });
 }

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use rankproof_report::{Report, Stage, Status};
+use rankproof_report::{Report, Stage};
 use rankproof_sparse::cases::{self, Input};
 use rankproof_sparse::{Format, Generator};
 
@@ -50,9 +50,8 @@ impl Job for Sparse {
     }
 
     fn finish(&self, report: &Report) -> Result<()> {
-        let mut products = report.cases.iter().filter(|case| case.id.starts_with("sparse/spmv/"));
         ensure!(
-            products.any(|case| case.status != Status::Unsupported),
+            report.checked_cases().any(|case| case.id.starts_with("sparse/spmv/")),
             "none of the formats asked for is supported for this matrix; csr and coo always are"
         );
         Ok(())

@@ -1,8 +1,6 @@
 //! The launches of `solve.cu`.
 
-use rankproof_gpu::cudarc::driver::sys::CUdevice_attribute::{
-    CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
-};
+use rankproof_gpu::cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
 use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, During, Grid, Kernel, Parameter, Result, launch};
 use rankproof_numerics::Memory;
 
@@ -68,7 +66,7 @@ impl GpuPasses {
 
         // A task's inputs are `lag` planes back. That must be behind the tasks that are running, and twice
         // as far is better while the ring stays in L2, of which each half holds a copy.
-        let cache = context.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE).during(ACTION)? as usize;
+        let cache = device.cache_bytes()?;
         let running = resident.blocks[0].div_ceil(tiling.tasks_per_plane());
         let cached = cache * 2 / 5 / (tiling.spectrum_points() * POINT_BYTES);
         let lag = (cached / 3).clamp(running, 2 * running).min(share.own_ky);

@@ -96,12 +96,11 @@ impl<K: Kernels> Trial for PassTrial<'_, K> {
         evidence.combined("result", &self.values, |values| {
             let compare = |(index, &reduction)| {
                 let (value, expected) = (&values[index..=index], problem.expected(reduction).across(&problem.group));
-                let mut comparison = match reduction.kind() {
+                let comparison = match reduction.kind() {
                     Kind::RmsExp => Comparison::within(value, |_| (expected.value(), expected.value_bound())),
                     _ => Comparison::same_bits(value, |_| expected.value()),
                 };
-                comparison.first_bad.iter_mut().for_each(|bad| bad.index = index);
-                comparison
+                comparison.starting_at(index)
             };
             reductions.iter().enumerate().map(compare).fold(Comparison::default(), Comparison::and)
         })

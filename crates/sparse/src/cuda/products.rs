@@ -1,12 +1,12 @@
 //! Each layout on the device, with the kernel that multiplies by it.
 
-use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, Grid, Kernel, Parameter, Result, launch};
+use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, Grid, Kernel, Parameter, Result, WARP, launch};
 use rankproof_numerics::{Element, Memory, threads};
 
 use super::tiles::{LongRow, Tile, Tiling};
-use super::{MANY_ROWS, ROWS, SLOTS, THREADS, WARP, panels, with_many_slots_in_flight};
+use super::{MANY_ROWS, ROWS, panels, slots_source};
 use crate::Csr;
-use crate::layout::{Coo, Ell, Layout};
+use crate::layout::{Coo, Ell, Layout, pitch};
 use crate::slices::{Diagonal, Slice, Slices};
 
 /// `WARPS` in `rows.cu`.
@@ -18,6 +18,9 @@ pub struct Block {
     shape: (usize, usize),
     /// They run in order, and between them write every row.
     parts: Vec<Part>,
+    /// Whether products take turns in their direction. That only pays with one part.
+    alternates: bool,
+    backwards: bool,
 }
 
 #[derive(Debug)]
@@ -25,13 +28,13 @@ enum Part {
     Rows(Kernel, Box<DeviceRows>),
     /// ell with its columns, or dia with its offsets.
     Slots {
-        kernel: Kernel,
+        kernel: (Kernel, Grid),
         width: u32,
         indices: DeviceBuffer<u32>,
         values: DeviceBuffer<f64>,
     },
     Sliced {
-        kernel: Kernel,
+        kernel: (Kernel, Grid),
         slices: DeviceBuffer<Slice>,
         diagonals: DeviceBuffer<Diagonal>,
         values: DeviceBuffer<f64>,
@@ -51,26 +54,40 @@ struct DeviceRows {
 }
 
 impl Block {
+    /// A later part reads the matrix and x while the one before it ends, and waits only before it touches y.
+    /// The first must not: the kernel before it may be writing x.
+    fn new(shape: (usize, usize), mut parts: Vec<Part>) -> Self {
+        parts.retain(Part::has_work);
+        for part in parts.iter_mut().skip(1) {
+            if let Part::Rows(kernel, _) = part {
+                *kernel = kernel.clone().overlapping();
+            }
+        }
+        Self { shape, alternates: parts.len() == 1, backwards: false, parts }
+    }
+
     pub(super) fn upload(device: &Device, layout: &Layout, shape: (usize, usize)) -> Result<Self> {
         let all = |_| true;
         let parts = match layout {
             Layout::Csr(rows) => vec![Part::csr(device, "csr", rows, &[], all)?],
             Layout::Mcsr { diagonal, rest } => vec![Part::csr(device, "mcsr", rest, diagonal, all)?],
-            Layout::Ell(ell) => vec![Part::ell(device, ell)?],
+            Layout::Ell(ell) => vec![Part::ell(device, shape.0, ell)?],
             Layout::Coo(coo) => vec![Part::coo(device, "coo", coo, all)?],
             Layout::Hyb(ell, coo) => {
                 let near_entries = |row| {
                     coo.entries.offsets()[row / WARP * WARP]
                         < coo.entries.offsets()[shape.0.min((row / WARP + 1) * WARP)]
                 };
-                vec![Part::ell(device, ell)?, Part::coo(device, "coo_continued", coo, near_entries)?]
+                vec![Part::ell(device, shape.0, ell)?, Part::coo(device, "coo_added", coo, near_entries)?]
             }
-            Layout::Dia(dia) => vec![Part::slots(device, "dia", dia.offsets.len(), &dia.offsets, &dia.values)?],
+            Layout::Dia(dia) => {
+                vec![Part::slots(device, "dia", [shape.0, dia.offsets.len()], &dia.offsets, &dia.values)?]
+            }
             Layout::Auto { slices, rest } => {
                 vec![Part::sliced(device, slices)?, Part::csr(device, "csr", rest, &[], |row| !slices.holds(row))?]
             }
         };
-        Ok(Self { shape, parts })
+        Ok(Self::new(shape, parts))
     }
 
     /// CSR, in panels if that is faster.
@@ -85,33 +102,25 @@ impl Block {
         } else {
             Part::csr(device, "csr", &panels::long_rows(rows)?, &[], |row| panels::is_long(rows, row))?
         });
-        Ok(Self { shape: (rows.row_count(), rows.column_count()), parts })
+        Ok(Self::new((rows.row_count(), rows.column_count()), parts))
     }
 
     pub(super) fn multiply(&mut self, x: &DeviceSlice<f64>, y: &mut DeviceSlice<f64>) -> Result<()> {
         assert_eq!((y.len(), x.len()), self.shape, "the vectors do not fit the matrix");
+        self.backwards ^= self.alternates;
+        let (backwards, rows) = (u32::from(self.backwards), y.len() as u32);
         // SAFETY: every part was made from rows of this shape, which the assertion holds x and y to.
         self.parts.iter().try_for_each(|part| unsafe {
             match part {
                 Part::Rows(kernel, part) => {
                     let grid = Grid::new(part.tiles.len().div_ceil(TILES_PER_BLOCK), TILES_PER_BLOCK * WARP);
-                    launch!(kernel, grid, Parameter::of_struct(&part.addresses()), x, y)
+                    launch!(kernel, grid, backwards, Parameter::of_struct(&part.addresses()), x, y)
                 }
-                Part::Slots { kernel, width, indices, values } => {
-                    launch!(kernel, thread_for_each_row(y.len()), y.len(), width, indices, values, x, y)
+                Part::Slots { kernel: (kernel, grid), width, indices, values } => {
+                    launch!(kernel, *grid, backwards, rows, pitch(y.len()), width, indices, values, x, y)
                 }
-                Part::Sliced { kernel, slices, diagonals, values } => {
-                    launch!(
-                        kernel,
-                        thread_for_each_row(slices.len() * WARP),
-                        y.len(),
-                        slices.len(),
-                        slices,
-                        diagonals,
-                        values,
-                        x,
-                        y
-                    )
+                Part::Sliced { kernel: (kernel, grid), slices, diagonals, values } => {
+                    launch!(kernel, *grid, backwards, rows, slices.len() as u32, slices, diagonals, values, x, y)
                 }
             }
         })
@@ -119,6 +128,13 @@ impl Block {
 }
 
 impl Part {
+    fn has_work(&self) -> bool {
+        match self {
+            Self::Rows(_, rows) => !rows.tiles.is_empty(),
+            Self::Slots { kernel: (_, grid), .. } | Self::Sliced { kernel: (_, grid), .. } => grid.blocks[0] > 0,
+        }
+    }
+
     fn csr(
         device: &Device,
         kernel: &str,
@@ -157,13 +173,20 @@ impl Part {
         Ok(Self::Rows(device.load(&ROWS)?.kernel(kernel)?, Box::new(rows)))
     }
 
-    fn ell(device: &Device, ell: &Ell) -> Result<Self> {
-        Self::slots(device, "ell", ell.width, &ell.columns, &ell.values)
+    fn ell(device: &Device, rows: usize, ell: &Ell) -> Result<Self> {
+        let kernel = if rows < MANY_ROWS { "ell" } else { "large_ell" };
+        Self::slots(device, kernel, [rows, ell.width], &ell.columns, &ell.values)
     }
 
-    fn slots(device: &Device, kernel: &str, width: usize, indices: &[impl Element], values: &[f64]) -> Result<Self> {
+    fn slots(
+        device: &Device,
+        kernel: &str,
+        [rows, width]: [usize; 2],
+        indices: &[impl Element],
+        values: &[f64],
+    ) -> Result<Self> {
         Ok(Self::Slots {
-            kernel: slot_kernel(device, kernel, values.len() / width.max(1), width)?,
+            kernel: slot_kernel(device, kernel, rows, width)?,
             width: width as u32,
             indices: device.upload(bytemuck::cast_slice(indices))?,
             values: device.upload(values)?,
@@ -185,15 +208,22 @@ impl Part {
     }
 }
 
-/// Few rows of many slots wait for memory far less often with more loads in flight.
-fn slot_kernel(device: &Device, name: &str, rows: usize, width: usize) -> Result<Kernel> {
-    device.load(&if rows < MANY_ROWS && width > 8 { with_many_slots_in_flight() } else { SLOTS })?.kernel(name)
-}
-
-/// Few rows go in small blocks, so that they spread over all multiprocessors.
-fn thread_for_each_row(rows: usize) -> Grid {
-    let threads = if rows < MANY_ROWS { 2 * WARP } else { THREADS };
-    Grid::new(rows.div_ceil(threads), threads)
+/// A kernel of `slots.cu` for so many rows of about so many slots.
+fn slot_kernel(device: &Device, name: &str, rows: usize, width: usize) -> Result<(Kernel, Grid)> {
+    const SLOTS_PER_WARP: usize = 4;
+    const MOST_WARPS: usize = 32;
+    // The wider the rows, the more of them still wait for memory.
+    let few_rows = rows < MANY_ROWS / 4 && width > 8 || rows < MANY_ROWS && width > 32;
+    let grid = if few_rows {
+        let threads = width.div_ceil(SLOTS_PER_WARP).min(MOST_WARPS) * WARP;
+        Grid { shared_bytes: threads * SLOTS_PER_WARP * size_of::<f64>(), ..Grid::new(rows.div_ceil(WARP), threads) }
+    } else if rows < MANY_ROWS {
+        // Small blocks spread over all multiprocessors.
+        Grid::new(rows.div_ceil(2 * WARP), 2 * WARP)
+    } else {
+        Grid::covering(rows)
+    };
+    Ok((device.load(&slots_source(few_rows))?.kernel(name)?, grid))
 }
 
 impl DeviceRows {

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use rankproof_gpu::WARP;
 
-use super::{MANY_ROWS, WARP};
+use super::MANY_ROWS;
 use crate::Csr;
 use crate::tree::CHUNK;
 

@@ -72,10 +72,9 @@ impl Checker<'_> {
         };
         let of_item = |number: usize| {
             let (item, result) = (self.item(number), &results[number * p * y..][..p * y]);
-            let mut comparison = projected(item, matrix(result, y)).unwrap_or_else(|| in_full(item, result));
-            comparison.first_bad.iter_mut().for_each(|bad| bad.index += number * p * y);
+            let comparison = projected(item, matrix(result, y)).unwrap_or_else(|| in_full(item, result));
             deadline::progress();
-            comparison
+            comparison.starting_at(number * p * y)
         };
         threads::fold(
             self.count(),

@@ -40,7 +40,7 @@ impl<'a> WCheck<'a> {
     }
 
     pub fn compare(&mut self, tile: &Tile, w: &[f64]) -> Comparison {
-        let mut comparison = match &mut self.method {
+        let comparison = match &mut self.method {
             Method::Integers(projector) => projector.compare(tile, w),
             Method::Reals(projector) => projector.compare(tile, w),
             &mut Method::Elements(operands) => {
@@ -51,10 +51,7 @@ impl<'a> WCheck<'a> {
                 Comparison::within(w, |index| (expected[index].value, slack * expected[index].bound))
             }
         };
-        if let Some(bad) = &mut comparison.first_bad {
-            bad.index += tile.first * (comparison.compared / tile.count);
-        }
-        comparison
+        comparison.starting_at(tile.first * (comparison.compared / tile.count))
     }
 }
 

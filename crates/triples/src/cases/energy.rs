@@ -70,9 +70,9 @@ impl<'a, K: Kernels> EnergyTrial<'a, K> {
                 reference::energy(inputs, triple, w)
             });
             let actual = &energies[tile.first - first..][..tile.count];
-            let mut comparison = Comparison::within(actual, |number| (expected[number].value, expected[number].bound));
-            comparison.first_bad.iter_mut().for_each(|bad| bad.index += tile.first - first);
-            of_energies = of_energies.and(comparison);
+            let comparison = Comparison::within(actual, |number| (expected[number].value, expected[number].bound));
+
+            of_energies = of_energies.and(comparison.starting_at(tile.first - first));
         })?;
         Ok([of_w, of_energies])
     }

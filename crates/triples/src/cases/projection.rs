@@ -68,7 +68,19 @@ impl Number for Real {
     }
 
     fn dot(weights: &[f64], values: &[f64]) -> Self {
-        sum(weights.iter().zip(values).map(|(weight, value)| Self::of(weight * value)))
+        // Separate sums do not wait for each other.
+        const LANES: usize = 4;
+        let ((weights, last_weights), (values, last_values)) =
+            (weights.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+        let (mut sums, mut magnitudes) = ([0.0; LANES], [0.0; LANES]);
+        for (weights, values) in weights.iter().zip(values) {
+            for lane in 0..LANES {
+                sums[lane] += weights[lane] * values[lane];
+                magnitudes[lane] += (weights[lane] * values[lane]).abs();
+            }
+        }
+        let last = last_weights.iter().zip(last_values).map(|(weight, value)| Self::of(weight * value));
+        sum(last) + Self { value: sums.iter().sum(), magnitude: magnitudes.iter().sum() }
     }
 
     fn outcome(self, expected: Self, roundings: usize) -> (f64, Bounded) {
@@ -184,13 +196,10 @@ impl<'a, N: Number> Projector<'a, N> {
             let others = [(p + 1) % 3, (p + 2) % 3];
             let is_new = |&orbital: &usize| !self.singles.contains_key(&(orbital, [p, others[0]]));
             let project_both = |orbital| {
-                let slice = self.single(orbital);
-                deadline::progress();
-                others.map(|q| {
-                    let weights = [&self.weights[p][..], &self.weights[q]];
-                    let terms = slice.par_chunks(self.shape.no.pow(2)).map(|term| project::<N>(term, &weights));
-                    ((orbital, [p, q]), terms.collect())
-                })
+                let project = |term: &[f64]| others.map(|q| project::<N>(term, &[&self.weights[p], &self.weights[q]]));
+                let terms: Vec<_> =
+                    self.terms.kinds().iter().flat_map(|&kind| self.of_single(orbital, kind, project)).collect();
+                [0, 1].map(|other| ((orbital, [p, others[other]]), terms.iter().map(|both| both[other]).collect()))
             };
             let new: Vec<_> =
                 tile.blocks[p].range().into_par_iter().filter(is_new).flat_map_iter(project_both).collect();
@@ -198,26 +207,30 @@ impl<'a, N: Number> Projector<'a, N> {
         }
     }
 
-    /// t2[p,e,x,y] for each e, then −v_hhhp[y,x,l,p] for each l, as far as they are among the terms.
-    fn single(&self, p: usize) -> Vec<f64> {
-        let Shape { no, nv } = self.shape;
-        let of_kind = |&kind| {
-            if kind == Terms::Particles {
-                return self.inputs.read(Tensor::T2, &[p..p + 1, 0..nv, 0..no, 0..no]);
-            }
-            let values = self.inputs.read(Tensor::VHhhp, &[0..no, 0..no, 0..no, p..p + 1]);
-            Array3::from_shape_vec([no; 3], values)
-                .expect("the block is a cube")
-                .t()
-                .iter()
-                .map(|value| -value)
-                .collect()
+    /// `map` of t2[p,e,x,y] for each e, or of −v_hhhp[y,x,l,p] for each l. A few are read at a time, and so
+    /// stay in the cache.
+    fn of_single(&self, p: usize, kind: Terms, map: impl Fn(&[f64]) -> [N; 2] + Sync) -> Vec<[N; 2]> {
+        const ELEMENTS_AT_ONCE: usize = 1 << 14;
+        let (no, count) = (self.shape.no, kind.count(self.shape));
+        let step = ELEMENTS_AT_ONCE.div_ceil(no * no);
+        let from = |first: usize| {
+            let terms = first..count.min(first + step);
+            let values = if kind == Terms::Particles {
+                self.inputs.read(Tensor::T2, &[p..p + 1, terms, 0..no, 0..no])
+            } else {
+                let shape = [no, no, terms.len()];
+                let values = self.inputs.read(Tensor::VHhhp, &[0..no, 0..no, terms, p..p + 1]);
+                Array3::from_shape_vec(shape, values)
+                    .expect("the block was read whole")
+                    .t()
+                    .iter()
+                    .map(|value| -value)
+                    .collect()
+            };
+            deadline::progress();
+            values.chunks(no * no).map(&map).collect::<Vec<_>>()
         };
-        let joined = self.terms.kinds().iter().map(of_kind).reduce(|mut terms, more| {
-            terms.extend(more);
-            terms
-        });
-        joined.expect("there is a kind of terms")
+        (0..count).into_par_iter().step_by(step).flat_map_iter(from).collect()
     }
 
     /// For each pair: v_ppph[q,r,e,z] for each e, then t2[q,r,l,z] for each l, projected over z.

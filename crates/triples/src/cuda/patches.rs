@@ -94,7 +94,7 @@ fn tensor_map(slices: &DeviceSlice<f64>, rows: usize, part: Part) -> Result<Tens
             map.as_mut_ptr(),
             sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
             2,
-            values.device_address() as *mut _,
+            values.as_raw(),
             lengths.as_ptr(),
             strides.as_ptr(),
             box_lengths.as_ptr(),

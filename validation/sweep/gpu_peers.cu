@@ -1,11 +1,14 @@
-// The peer of `reduce`: CUB's inexact reductions of so many cells, without ghosts, each with its result
-// on the host. CUB can only be called from C++. Prints median seconds by case id, as JSON.
+// What the project's own programs cannot time; CUB can only be called from C++. Prints median seconds as JSON lines.
+//
+//   gpu_peers cub CELLS       its inexact reductions, without ghosts, each with its result on the host
+//   gpu_peers floor BYTES...  a launch, a kernel that only reads so much, and the wait
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cub/device/device_reduce.cuh>
+#include <string>
 #include <thrust/iterator/counting_iterator.h>
 #include <vector>
 
@@ -15,10 +18,12 @@ void check(cudaError_t status) {
   std::exit(3);
 }
 
+void print(const std::string& name, double seconds) { std::printf("{\"%s\": %g}\n", name.c_str(), seconds); }
+
 template <class Call>
 double median_seconds(Call call) {
   std::vector<double> samples;
-  for (double total = 0; samples.size() < 21 || total < 0.05; total += samples.back()) {
+  for (double total = 0; samples.size() < 21 || total < 0.02; total += samples.back()) {
     const auto start = std::chrono::steady_clock::now();
     call();
     samples.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
@@ -27,11 +32,40 @@ double median_seconds(Call call) {
   return samples[samples.size() / 2];
 }
 
-__global__ void nothing() {}
+constexpr int THREADS = 256, LOADS = 4;
+
+__global__ void only_read(double2* values, size_t count) {
+  double sum = 0;
+#pragma unroll
+  for (int load = 0; load < LOADS; load++) {
+    const size_t index = (size_t(blockIdx.x) * LOADS + load) * THREADS + threadIdx.x;
+    const double2 pair = index < count ? __ldcs(values + index) : double2{};
+    sum += pair.x + pair.y;
+  }
+  // Never true, but the compiler cannot know.
+  if (isnan(sum)) values[0].x = sum;
+}
 
 __global__ void fill(double* values, size_t count) {
   const size_t index = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
   if (index < count) values[index] = sin(double(index));
+}
+
+double* filled(size_t count) {
+  double* values;
+  check(cudaMalloc(&values, count * sizeof(double)));
+  fill<<<count / THREADS + 1, THREADS>>>(values, count);
+  return values;
+}
+
+void time_floor(size_t bytes) {
+  const size_t pairs = bytes / sizeof(double2);
+  double* values = filled(2 * pairs);
+  print(std::to_string(bytes), median_seconds([&] {
+          only_read<<<pairs / (THREADS * LOADS) + 1, THREADS>>>(reinterpret_cast<double2*>(values), pairs);
+          check(cudaStreamSynchronize(0));
+        }));
+  check(cudaFree(values));
 }
 
 template <class Input, class Merge, class Term>
@@ -43,20 +77,14 @@ void time_case(const char* name, Input input, size_t cells, Merge merge, double 
   const auto reduce = [&] { check(cub::DeviceReduce::TransformReduce(scratch, bytes, input, total, cells, merge, term, empty)); };
   reduce();
   check(cudaMalloc(&scratch, bytes));
-  std::printf("\"reduce/%s\": %g, ", name, median_seconds([&] {
-                reduce();
-                check(cudaMemcpy(&result, total, sizeof(double), cudaMemcpyDeviceToHost));
-              }));
+  print(std::string("reduce/") + name, median_seconds([&] {
+          reduce();
+          check(cudaMemcpy(&result, total, sizeof(double), cudaMemcpyDeviceToHost));
+        }));
 }
 
-int main(int, char** arguments) {
-  const size_t cells = std::strtoull(arguments[1], nullptr, 10);
-  double* fields[3];
-  for (double*& field : fields) {
-    check(cudaMalloc(&field, cells * sizeof(double)));
-    fill<<<cells / 256 + 1, 256>>>(field, cells);
-  }
-  const double *x = fields[0], *y = fields[1], *z = fields[2];
+void time_cub(size_t cells) {
+  const double *x = filled(cells), *y = filled(cells), *z = filled(cells);
   const thrust::counting_iterator<size_t> indices(0);
   const cuda::std::plus<> sum;
   const cuda::maximum<> max;
@@ -68,7 +96,6 @@ int main(int, char** arguments) {
   const auto length = [=] __host__ __device__(size_t i) { return sqrt(squares(i)); };
   const auto exp_squares = [=] __host__ __device__(size_t i) { return exp_square(x[i]) + exp_square(y[i]) + exp_square(z[i]); };
 
-  std::printf("{");
   time_case("scalar/max", x, cells, max, -INFINITY, value);
   time_case("scalar/min", x, cells, min, INFINITY, value);
   time_case("scalar/rms", x, cells, sum, 0, square);
@@ -80,8 +107,9 @@ int main(int, char** arguments) {
   time_case("vector/rms", indices, cells, sum, 0, squares);
   time_case("vector/rms-exp", indices, cells, sum, 0, exp_squares);
   time_case("vector/sum", indices, cells, sum, 0, length);
-  std::printf("\"launch\": %g}\n", median_seconds([] {
-                nothing<<<1, 1>>>();
-                check(cudaDeviceSynchronize());
-              }));
+}
+
+int main(int count, char** arguments) {
+  for (int next = 2; next < count; next++)
+    (arguments[1] == std::string("cub") ? time_cub : time_floor)(std::stoull(arguments[next]));
 }
