@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--surroundings", action="store_true", help="time compiling and growth, in place of the peers")
     options = parser.parse_args()
     if options.surroundings:
-        tables.show_runs([run for ranks in options.ranks for run in surroundings(options.only, options.backend, ranks)])
+        tables.show_runs(run for ranks in options.ranks for run in surroundings(options.only, options.backend, ranks))
         return
     inputs = USUAL
     if options.seed is not None:

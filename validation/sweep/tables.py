@@ -1,6 +1,7 @@
 """What a sweep prints."""
 
 import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from inputs import Input
@@ -52,7 +53,7 @@ def show_means(rows: list[Row]) -> None:
         )
 
 
-def show_runs(runs: list[Run]) -> None:
+def show_runs(runs: Iterable[Run]) -> None:
     """The rest is what lies outside the cases: starting, reading or generating a matrix, and the ceilings."""
     print(f"\n{'seconds':>8} {'set-up':>8} {'computing':>9} {'checking':>8} {'rest':>6} {'host MB':>8}  command")
     for run in runs:

@@ -62,6 +62,10 @@ impl Reduce {
         Self { fields, passes: Reduction::ALL.map(Pass::One).into_iter().chain([Pass::All]).collect() }
     }
 
+    fn possible_passes(&self) -> Vec<Pass> {
+        self.passes.iter().copied().filter(|pass| pass.components() <= self.fields.count()).collect()
+    }
+
     fn run_on<K: Kernels>(
         &self,
         kernels: &K,
@@ -69,9 +73,8 @@ impl Reduce {
         problem: &Problem,
         judge: &mut dyn Judge,
     ) -> Result<()> {
-        let passes = self.passes.iter().copied().filter(|pass| pass.components() <= self.fields.count());
-        let resident = Resident::new(kernels, problem, passes.clone().map(Pass::components).fold(1, usize::max));
-        for pass in passes {
+        let resident = Resident::new(kernels, problem);
+        for pass in self.possible_passes() {
             let case = Case::new(pass.to_string(), backend, self.fields.name());
             let case = Case { same_bits: SameBits::Everywhere, repeats: REPEATS, ..case };
             judge.case(case, &mut |_| Ok(Box::new(PassTrial::new(&resident, pass)?)))?;
@@ -86,7 +89,7 @@ impl Workload for Reduce {
     }
 
     fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let problem = Problem::new(site, &self.fields);
+        let problem = Problem::new(site, &self.fields, &self.possible_passes());
         for &backend in &site.backends {
             if backend.uses_gpu() {
                 self.run_on(&Cuda::new(site.device())?, backend, &problem, judge)?;

@@ -20,6 +20,8 @@ pub const SOURCES: [Source; 1] = [REDUCE];
 const SCALAR_BATCH: usize = 8 * WARP;
 const VECTOR_BATCH: usize = 4 * WARP;
 const BUSY_WARPS: usize = 2048;
+/// So many pay for the start and the end of a block.
+const BATCHES_PER_BLOCK: usize = 64;
 
 /// Kernels on one GPU. They run on the device's stream, after the work queued there. Clones share
 /// them, and a workspace of a few kilobytes.
@@ -40,6 +42,19 @@ struct Pass {
     kernel: Kernel,
     full_grid: Grid,
     batch: usize,
+    /// Whether memory sets its time, and not arithmetic.
+    is_streaming: bool,
+}
+
+impl Pass {
+    fn grid(&self, cells: usize) -> Grid {
+        let (batches, [resident, ..]) = (cells.div_ceil(self.batch), self.full_grid.blocks);
+        // Blocks that come in waves keep the memory busier than blocks that stay.
+        let waves = if self.is_streaming { batches / (resident * BATCHES_PER_BLOCK) } else { 1 };
+        let most = Grid::new(resident * waves.max(1), self.full_grid.threads);
+        // Each block adds to the same totals, so once the GPU is busy a second batch is cheaper than a second warp.
+        Reducer::fit(most, batches.min(BUSY_WARPS).max(batches / 2))
+    }
 }
 
 impl Cuda {
@@ -48,7 +63,7 @@ impl Cuda {
         let module = device.load(&REDUCE)?;
         let pass = |name: &str, batch| {
             let kernel = module.kernel(name)?;
-            Ok::<_, Error>(Pass { full_grid: Reducer::full_grid(&kernel)?, kernel, batch })
+            Ok::<_, Error>(Pass { full_grid: Reducer::full_grid(&kernel)?, kernel, batch, is_streaming: true })
         };
         let single = |reduction: Reduction| {
             let batch = if reduction.components() == 1 { SCALAR_BATCH } else { VECTOR_BATCH };
@@ -58,7 +73,7 @@ impl Cuda {
             device: device.clone(),
             reducer: Reducer::new(device)?,
             singles: Reduction::ALL.into_iter().map(single).collect::<Result<_, _>>()?,
-            all: pass("all_ten", VECTOR_BATCH)?,
+            all: Pass { is_streaming: false, ..pass("all_ten", VECTOR_BATCH)? },
         })))
     }
 
@@ -76,9 +91,7 @@ impl Cuda {
             return Ok(join(first?, second?));
         };
         let [x, y, z] = fields.map(|field| &field[block.first..]);
-        // Each block adds to the same totals, so once the GPU is busy a second batch is cheaper than a second warp.
-        let batches = block.cells().div_ceil(pass.batch);
-        let grid = Reducer::fit(pass.full_grid, batches.min(BUSY_WARPS).max(batches / 2));
+        let grid = pass.grid(block.cells());
         let peaks = reductions.iter().filter(|reduction| reduction.kind().is_extreme()).count();
         let read = |totals: Totals| {
             let (mut sums, mut peaks) = ((0..).map(|sum| totals.sum(sum)), (0..).map(|peak| totals.peak(peak)));

@@ -6,7 +6,7 @@ use rankproof_harness::Site;
 use rankproof_numerics::{Memory, threads};
 use rankproof_ranks::{Group, Partition, deadline};
 
-use super::Fields;
+use super::{Fields, Pass};
 use crate::reference::Partial;
 use crate::{Block, Reduction};
 
@@ -21,21 +21,31 @@ pub(super) struct Problem<'a> {
     fields: &'a Fields,
     seed: u64,
     own: [Range<usize>; 3],
-    expected: [OnceCell<Partial>; Reduction::ALL.len()],
+    reductions: Vec<Reduction>,
+    /// One for each of `reductions`.
+    expected: OnceCell<Vec<Partial>>,
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(site: &Site, fields: &'a Fields) -> Self {
+    /// For the reductions of `passes`.
+    pub fn new(site: &Site, fields: &'a Fields, passes: &[Pass]) -> Self {
         let (group, shape) = (site.group.clone(), fields.shape());
         let cuts = cuts(shape, group.size());
         let place = [group.rank() / cuts[2] / cuts[1], group.rank() / cuts[2] % cuts[1], group.rank() % cuts[2]];
         let own = std::array::from_fn(|axis| Partition::even(shape[axis], cuts[axis]).range(place[axis]));
         let own = if own.iter().any(Range::is_empty) { Default::default() } else { own };
-        Self { group, fields, seed: site.seed, own, expected: Default::default() }
+        let is_needed = |reduction: &Reduction| passes.iter().any(|pass| pass.reductions().contains(reduction));
+        let reductions = Reduction::ALL.into_iter().filter(is_needed).collect();
+        Self { group, fields, seed: site.seed, own, reductions, expected: OnceCell::new() }
     }
 
     fn extents(&self) -> [usize; 3] {
         self.own.each_ref().map(Range::len)
+    }
+
+    /// How many fields the reductions read.
+    pub fn components(&self) -> usize {
+        self.reductions.iter().map(|reduction| reduction.components()).fold(1, usize::max)
     }
 
     pub fn block(&self) -> Block {
@@ -69,13 +79,20 @@ impl<'a> Problem<'a> {
 
     /// The reference on this rank's cells. It reads them afresh, so it knows nothing of ghosts and strides.
     pub fn expected(&self, reduction: Reduction) -> &Partial {
-        self.expected[reduction.place()].get_or_init(|| {
-            self.slabs().fold(Partial::empty(reduction.kind()), |so_far, slab| {
+        let place = self.reductions.iter().position(|&known| known == reduction).expect("a pass has this reduction");
+        &self.expected.get_or_init(|| {
+            let empty = self.reductions.iter().map(|reduction| Partial::empty(reduction.kind())).collect();
+            self.slabs().fold(empty, |so_far: Vec<_>, slab| {
                 let read = |component| self.fields.read(component, &slab, self.seed);
-                let cells: Vec<_> = (0..reduction.components()).map(read).collect();
-                so_far + Partial::of(reduction, std::array::from_fn(|component| &cells[component % cells.len()][..]))
+                let cells: Vec<_> = (0..self.components()).map(read).collect();
+                let cells = std::array::from_fn(|component| &cells[component % cells.len()][..]);
+                so_far
+                    .into_iter()
+                    .zip(&self.reductions)
+                    .map(|(so_far, &reduction)| so_far + Partial::of(reduction, cells))
+                    .collect()
             })
-        })
+        })[place]
     }
 
     /// This rank's cells, a few planes at a time.

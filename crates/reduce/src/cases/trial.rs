@@ -15,13 +15,12 @@ type Buffer<K> = <<K as Kernels>::Memory as Memory>::Buffer<f64>;
 pub(super) struct Resident<'a, K: Kernels> {
     kernels: &'a K,
     problem: &'a Problem<'a>,
-    components: usize,
     fields: OnceCell<Vec<Buffer<K>>>,
 }
 
 impl<'a, K: Kernels> Resident<'a, K> {
-    pub fn new(kernels: &'a K, problem: &'a Problem, components: usize) -> Self {
-        Self { kernels, problem, components, fields: OnceCell::new() }
+    pub fn new(kernels: &'a K, problem: &'a Problem) -> Self {
+        Self { kernels, problem, fields: OnceCell::new() }
     }
 
     /// Collective.
@@ -31,9 +30,10 @@ impl<'a, K: Kernels> Resident<'a, K> {
         }
         let (memory, problem) = (self.kernels.memory(), self.problem);
         let upload = || {
-            memory
-                .require((problem.block().span() as u64).saturating_mul((self.components * size_of::<f64>()) as u64))?;
-            (0..self.components).map(|component| problem.upload(memory, component)).collect::<Result<_>>()
+            memory.require(
+                (problem.block().span() as u64).saturating_mul((problem.components() * size_of::<f64>()) as u64),
+            )?;
+            (0..problem.components()).map(|component| problem.upload(memory, component)).collect::<Result<_>>()
         };
         let fields = problem.group.agree(upload())?;
         Ok(self.fields.get_or_init(|| fields))

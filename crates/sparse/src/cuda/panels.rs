@@ -13,15 +13,18 @@ use crate::tree::SHORT_ROW;
 
 /// Data that all multiprocessors read is held twice in the L2 cache, and the matrix streams through it.
 const USABLE_CACHE_PERCENT: usize = 35;
+/// Up to here, the misses cost less than the passes.
+const TOLERATED_CACHE_PERCENT: usize = 55;
 /// Each pass reads and writes y once more, which only this many entries in a row pay for.
 const LEAST_ENTRIES_PER_ROW: usize = 3;
 
 /// The columns of each panel. There are none if the matrix gains nothing from them.
 pub(super) fn plan(rows: &Csr, cache_bytes: usize) -> Vec<Range<usize>> {
-    let fitting_columns = cache_bytes * USABLE_CACHE_PERCENT / 100 / size_of::<f64>();
+    let [fitting_columns, tolerated_columns] =
+        [USABLE_CACHE_PERCENT, TOLERATED_CACHE_PERCENT].map(|percent| cache_bytes * percent / 100 / size_of::<f64>());
     let count = rows.column_count().div_ceil(fitting_columns);
     let dense_enough = rows.entry_count() >= count * LEAST_ENTRIES_PER_ROW * rows.row_count();
-    if count < 2 || !dense_enough || rows.typical_span() < fitting_columns / 2 {
+    if rows.column_count() <= tolerated_columns || !dense_enough || rows.typical_span() < fitting_columns / 2 {
         return Vec::new();
     }
     let width = rows.column_count().div_ceil(count);
