@@ -66,8 +66,10 @@ def surroundings(workloads: list[str], backend: str, ranks: int) -> Iterator[Run
     """Each command as it comes, with no kernel compiled, again, and at ten times the size."""
     for workload in workloads:
         with tempfile.TemporaryDirectory() as cache:
+            # NVRTC keeps a cache of its own, in the driver's.
+            caches = {"RANKPROOF_CACHE": cache, "CUDA_CACHE_PATH": cache}
             for note, size in (("cold", []), ("warm", []), ("tenfold", TENFOLD[workload].split())):
-                run = programs.command([workload, *size], BACKENDS[backend], ranks, RANKPROOF_CACHE=cache)
+                run = programs.command([workload, *size], BACKENDS[backend], ranks, **caches)
                 yield replace(run, title=f"{run.title} ({note})")
 
 
