@@ -143,25 +143,25 @@ mod tests {
     }
 
     proptest! {
-            #[test]
-            fn runs_visit_each_cell_once(extents in [0..5usize, 0..5, 0..5], strides in [0..9usize, 0..9, 0..9], cut: usize) {
-                let block = Block::strided(7, extents, strides).unwrap();
-                let [first, second] = block.halves();
-    let cut = cut % (first.cells() + 1);
-                let mut visited = Vec::new();
-                for mut runs in [first.runs(0..cut), first.runs(cut..first.cells()), second.runs(0..second.cells())] {
-                    while let Some(run) = runs.next(3) {
-                        visited.extend((0..run.len).map(|cell| run.first + cell * run.stride));
-                    }
+        #[test]
+        fn runs_visit_each_cell_once(extents in [0..5usize, 0..5, 0..5], strides in [0..9usize, 0..9, 0..9], cut: usize) {
+            let block = Block::strided(7, extents, strides).unwrap();
+            let [first, second] = block.halves();
+            let cut = cut % (first.cells() + 1);
+            let mut visited = Vec::new();
+            for mut runs in [first.runs(0..cut), first.runs(cut..first.cells()), second.runs(0..second.cells())] {
+                while let Some(run) = runs.next(3) {
+                    visited.extend((0..run.len).map(|cell| run.first + cell * run.stride));
                 }
-                let mut expected = vec![7];
-                for (extent, stride) in extents.into_iter().zip(strides) {
-                    expected = (0..extent).flat_map(|step| expected.iter().map(move |start| start + step * stride)).collect();
-                }
-                visited.sort_unstable();
-                expected.sort_unstable();
-                prop_assert_eq!(block.span(), expected.last().map_or(0, |last| last + 1));
-                prop_assert_eq!(visited, expected);
             }
+            let mut expected = vec![7];
+            for (extent, stride) in extents.into_iter().zip(strides) {
+                expected = (0..extent).flat_map(|step| expected.iter().map(move |start| start + step * stride)).collect();
+            }
+            visited.sort_unstable();
+            expected.sort_unstable();
+            prop_assert_eq!(block.span(), expected.last().map_or(0, |last| last + 1));
+            prop_assert_eq!(visited, expected);
         }
+    }
 }

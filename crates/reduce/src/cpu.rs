@@ -27,24 +27,71 @@ impl Kernels for Cpu {
     }
 
     fn one(&self, reduction: Reduction, block: &Block, fields: [&[f64]; 3]) -> Result<Tally, Error> {
-        tally([reduction], block, fields).map(|[tally]| tally)
+        check_lengths(block, fields)?;
+        let fields = &fields[..reduction.components()];
+        let rows_fill_lines = block.strides[2] == 1 && block.extents[2] >= DOUBLES_PER_LINE;
+        let [tally] = over_pieces(
+            block,
+            fields.len(),
+            #[inline(always)]
+            |runs| match reduction {
+                Reduction::Scalar(Kind::Max) if rows_fill_lines => [extreme(runs, fields[0], |cell| cell)],
+                Reduction::Scalar(Kind::Min) if rows_fill_lines => [extreme(runs, fields[0], |cell| -cell)],
+                _ => tally_runs([reduction], runs, fields),
+            },
+        );
+        Ok(tally)
     }
 
     fn all(&self, block: &Block, fields: [&[f64]; 3]) -> Result<[Tally; 10], Error> {
-        tally(Reduction::ALL, block, fields)
+        check_lengths(block, fields)?;
+        Ok(over_pieces(
+            block,
+            fields.len(),
+            #[inline(always)]
+            |runs| tally_runs(Reduction::ALL, runs, &fields),
+        ))
     }
 }
 
-fn tally<const N: usize>(reductions: [Reduction; N], block: &Block, fields: [&[f64]; 3]) -> Result<[Tally; N], Error> {
-    check_lengths(block, fields)?;
-    let components = reductions.into_iter().map(Reduction::components).fold(0, usize::max);
+fn over_pieces<const N: usize>(
+    block: &Block,
+    components: usize,
+    tally: impl Fn(Runs) -> [Tally; N] + Sync,
+) -> [Tally; N] {
     let of_piece = |cells: Range<usize>| {
         vectorized(
             #[inline(always)]
-            || tally_runs(reductions, block.runs(cells), &fields[..components]),
+            || tally(block.runs(cells)),
         )
     };
-    Ok(threads::fold(block.cells(), LIGHT_WORK / components, of_piece, join))
+    threads::fold(block.cells(), LIGHT_WORK / components, of_piece, join)
+}
+
+/// A cell may count twice towards an extreme, so rows need no copy: their last line overlaps the one before.
+#[inline(always)]
+fn extreme(mut runs: Runs, field: &[f64], term: impl Fn(f64) -> f64) -> Tally {
+    let mut keys = [Peak::NONE.0; DOUBLES_PER_LINE];
+    let mut raise = |line: &[f64; DOUBLES_PER_LINE]| {
+        keys = std::array::from_fn(|lane| Peak::of(term(line[lane])).0.max(keys[lane]));
+    };
+    while let Some(Run { first, len, stride }) = runs.next(usize::MAX) {
+        if stride == 1
+            && let row = &field[first..][..len]
+            && let Some(last) = row.last_chunk()
+        {
+            for line in row[..len - 1].as_chunks().0 {
+                prefetch_doubles(line.as_ptr().wrapping_add(PREFETCH_DISTANCE), DOUBLES_PER_LINE);
+                raise(line);
+            }
+            raise(last);
+        } else {
+            for start in (0..len).step_by(DOUBLES_PER_LINE) {
+                raise(&std::array::from_fn(|lane| field[first + (start + lane).min(len - 1) * stride]));
+            }
+        }
+    }
+    Tally { peak: keys.into_iter().map(Peak).fold(Peak::NONE, Peak::max), ..Tally::default() }
 }
 
 #[inline(always)]
