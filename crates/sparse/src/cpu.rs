@@ -10,6 +10,8 @@ use crate::{Csr, Error, Indices, Kernels, Storage, Terms, Update, tree};
 
 /// Rows of a padded format that are summed together, so that their sums stay in the cache.
 const ROWS_PER_PASS: usize = 4096;
+/// The hardware fetches too late for the eight streams of `add_slots`.
+const ROWS_AHEAD: usize = 256;
 /// Rows that span more columns than this read x from beyond a core's own caches.
 const SCATTERED_SPAN: usize = 1 << 17;
 
@@ -174,6 +176,12 @@ fn add_slots<const COUNT: usize>(slots: &Ell, start: usize, pitch: usize, x: &[f
     let columns: [_; COUNT] = std::array::from_fn(|slot| &slots.columns[start + slot * pitch..][..y.len()]);
     let values: [_; COUNT] = std::array::from_fn(|slot| &slots.values[start + slot * pitch..][..y.len()]);
     for (row, sum) in y.iter_mut().enumerate() {
+        if row % DOUBLES_PER_LINE == 0 {
+            for slot in 0..COUNT {
+                prefetch(values[slot].as_ptr().wrapping_add(row + ROWS_AHEAD));
+                prefetch(columns[slot].as_ptr().wrapping_add(row + ROWS_AHEAD));
+            }
+        }
         for slot in 0..COUNT {
             // Padding lies outside x. A branch on it would be mispredicted wherever rows differ in length.
             let column = columns[slot][row] as usize;
