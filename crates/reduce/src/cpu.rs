@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use rankproof_numerics::threads::{self, DOUBLES_PER_LINE, LIGHT_WORK, prefetch_doubles, vectorized};
+use rankproof_numerics::threads::{self, DOUBLES_PER_LINE, LIGHT_WORK, prefetch, prefetch_doubles, vectorized};
 use rankproof_numerics::{Accumulator, Host, Peak};
 use rankproof_ranks::Tally;
 
@@ -72,16 +72,14 @@ fn over_pieces<const N: usize>(
 #[inline(always)]
 fn extreme(mut runs: Runs, field: &[f64], term: impl Fn(f64) -> f64) -> Tally {
     let mut keys = [Peak::NONE.0; DOUBLES_PER_LINE];
-    let mut raise = |line: &[f64; DOUBLES_PER_LINE]| {
-        keys = std::array::from_fn(|lane| Peak::of(term(line[lane])).0.max(keys[lane]));
-    };
+    let mut raise = |line: &[f64; DOUBLES_PER_LINE]| raise_lanes(&mut keys, |lane| term(line[lane]));
     while let Some(Run { first, len, stride }) = runs.next(usize::MAX) {
         if stride == 1
             && let row = &field[first..][..len]
             && let Some(last) = row.last_chunk()
         {
             for line in row[..len - 1].as_chunks().0 {
-                prefetch_doubles(line.as_ptr().wrapping_add(PREFETCH_DISTANCE), DOUBLES_PER_LINE);
+                prefetch(line.as_ptr().wrapping_add(PREFETCH_DISTANCE));
                 raise(line);
             }
             raise(last);
@@ -152,15 +150,22 @@ fn tally_runs<const N: usize>(reductions: [Reduction; N], mut runs: Runs, fields
 #[inline(always)]
 fn highest(so_far: Peak, count: usize, term: impl Fn(usize) -> f64, ahead: &mut Ahead) -> Peak {
     let (mut keys, whole) = ([so_far.0; DOUBLES_PER_LINE], count / STEP * STEP);
+    // The `map` changes no value. It shows the compiler that a step lies within a batch.
     for first in (0..whole).step_by(STEP).map(|first| first % BATCH / STEP * STEP) {
         for line in 0..STEP / DOUBLES_PER_LINE {
-            for (lane, key) in keys.iter_mut().enumerate() {
-                *key = Peak::of(term(first + line * DOUBLES_PER_LINE + lane)).0.max(*key);
-            }
+            raise_lanes(&mut keys, |lane| term(first + line * DOUBLES_PER_LINE + lane));
         }
         ahead.fetch_some();
     }
     Peak((whole..count).map(|index| Peak::of(term(index)).0).chain(keys).fold(so_far.0, i64::max))
+}
+
+/// Keeps the [`Peak`] of each SIMD lane.
+#[inline(always)]
+fn raise_lanes(keys: &mut [i64; DOUBLES_PER_LINE], term: impl Fn(usize) -> f64) {
+    for (lane, key) in keys.iter_mut().enumerate() {
+        *key = Peak::of(term(lane)).0.max(*key);
+    }
 }
 
 /// The first `len` cells of each component count.
