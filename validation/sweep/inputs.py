@@ -98,9 +98,7 @@ def draw(workload: str, kind: str, on_gpu: bool, rng: random.Random) -> Input:
     elif kind == "skewed":
         short, long = rng.sample(range(len(sizes)), 2)
         sizes[short], sizes[long] = max(2, sizes[short] // 8), sizes[long] * 3
-    if workload != "sparse":
-        return Input(workload, kind, tuple(sizes))
-    return Input(workload, kind, tuple(sizes), generator)
+    return Input(workload, kind, tuple(sizes), generator if workload == "sparse" else "")
 
 
 def drawn(seed: int, on_gpu: bool) -> list[Input]:

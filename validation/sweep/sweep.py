@@ -47,13 +47,13 @@ def floors(given: Input, backend: str, cases: list[dict[str, Any]]) -> dict[str,
     return {case["id"]: reading[str(case["bytes"])] + has_products * at_ceiling[case["id"]] for case in cases}
 
 
-def measure(given: Input, backend: str, ranks: int, runs: list[Run]) -> Iterator[Row]:
+def measure(given: Input, backend: str, ranks: int, peers: dict[str, float], runs: list[Run]) -> Iterator[Row]:
     commands = [programs.command(arguments, BACKENDS[backend], ranks) for arguments in given.commands()]
     runs += commands
     command = {key: seconds for run in commands for key, seconds in run.times().items()}
     library = programs.library(given.workload, given.bench_input(), BACKENDS[backend], ranks)
     cases = [case for run in commands for case in run.cases if case["backend"] == backend]
-    peers, floor = outside_peers(given, backend), floors(given, backend, cases)
+    floor = floors(given, backend, cases)
     for case in cases:
         name = case["id"]
         for through, times in (("command", command), ("library", library)):
@@ -92,8 +92,9 @@ def main() -> None:
     runs: list[Run] = []
     try:
         for given in (given for given in inputs if given.workload in options.only):
+            peers = outside_peers(given, options.backend)
             for ranks in options.ranks:
-                rows += measure(given, options.backend, ranks, runs)
+                rows += measure(given, options.backend, ranks, peers, runs)
     finally:
         tables.show_cases(rows)
         tables.show_runs(runs)
