@@ -27,11 +27,14 @@ pub fn main(usual: impl Fn(Backend) -> Workloads, given: impl Fn(&str) -> Result
             .filter(|(_, site)| !site.backends.is_empty())
             .try_for_each(|(workload, site)| workload.run(&site, &mut bench).map(drop))
     };
-    for input in inputs.iter().flat_map(|list| list.split(',')) {
-        run(given(input).with_context(|| format!("RANKPROOF_INPUTS: {input}"))?, &site)?;
-    }
-    for &backend in site.backends.iter().filter(|_| inputs.is_none()) {
-        run(usual(backend), &Site { backends: vec![backend], ..site.clone() })?;
+    if let Some(list) = inputs {
+        for input in list.split(',') {
+            run(given(input).with_context(|| format!("RANKPROOF_INPUTS: {input}"))?, &site)?;
+        }
+    } else {
+        for &backend in &site.backends {
+            run(usual(backend), &Site { backends: vec![backend], ..site.clone() })?;
+        }
     }
     bench.criterion.iter().for_each(Criterion::final_summary);
     world.finalize();

@@ -18,8 +18,7 @@ pub struct Block {
     shape: (usize, usize),
     /// They run in order, and between them write every row.
     parts: Vec<Part>,
-    /// Whether products take turns in their direction. That only pays with one part.
-    alternates: bool,
+    /// The direction of the last product.
     backwards: bool,
 }
 
@@ -63,7 +62,7 @@ impl Block {
                 *kernel = kernel.clone().overlapping();
             }
         }
-        Self { shape, alternates: parts.len() == 1, backwards: false, parts }
+        Self { shape, backwards: false, parts }
     }
 
     pub(super) fn upload(device: &Device, layout: &Layout, shape: (usize, usize)) -> Result<Self> {
@@ -107,7 +106,8 @@ impl Block {
 
     pub(super) fn multiply(&mut self, x: &DeviceSlice<f64>, y: &mut DeviceSlice<f64>) -> Result<()> {
         assert_eq!((y.len(), x.len()), self.shape, "the vectors do not fit the matrix");
-        self.backwards ^= self.alternates;
+        // Taking turns only pays with one part.
+        self.backwards ^= self.parts.len() == 1;
         let (backwards, rows) = (u32::from(self.backwards), y.len() as u32);
         // SAFETY: every part was made from rows of this shape, which the assertion holds x and y to.
         self.parts.iter().try_for_each(|part| unsafe {

@@ -71,7 +71,6 @@ impl<'a, K: Kernels> EnergyTrial<'a, K> {
             });
             let actual = &energies[tile.first - first..][..tile.count];
             let comparison = Comparison::within(actual, |number| (expected[number].value, expected[number].bound));
-
             of_energies = of_energies.and(comparison.starting_at(tile.first - first));
         })?;
         Ok([of_w, of_energies])
