@@ -3,7 +3,7 @@
 mod products;
 mod staging;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use rankproof_gpu::cudarc::driver::CudaEvent;
@@ -53,6 +53,8 @@ pub(crate) struct Pipeline {
     mirror: Kernel,
     /// Its lock keeps one chunk's calls together on the `compute` stream.
     products: Mutex<Products>,
+    /// Whether S has its upper triangle. It changes only under that lock.
+    is_mirrored: AtomicBool,
     slots: Vec<Mutex<Slot>>,
     next_slot: AtomicUsize,
     staged_sum: Mutex<Pinned<f64>>,
@@ -122,6 +124,7 @@ impl<'a> Flight<'_, 'a> {
             let grid = Grid::covering(len);
             // SAFETY: a chunk's items, their weights and their intermediates all fit their buffers.
             unsafe { launch!(self.pipeline.weigh_rows, grid, len, plan.x, matrices, weights, products.intermediate) }?;
+            self.pipeline.is_mirrored.store(false, Relaxed);
             products.accumulate(items.count, matrices, BAND_ROWS)?;
             return slot.progress.record(compute.stream()).during(ORDERING);
         }
@@ -185,6 +188,7 @@ impl Pipeline {
             weigh_rows: module.kernel("weigh_rows")?,
             mirror: module.kernel("mirror")?,
             products: Mutex::new(Products::new(&compute, plan, operators, chunk_items)?),
+            is_mirrored: AtomicBool::new(true),
             slots: (0..slot_count).map(slot).collect::<Result<_>>()?,
             next_slot: AtomicUsize::new(0),
             staged_sum: Mutex::new(device.staging(plan.sum_len())?),
@@ -194,6 +198,19 @@ impl Pipeline {
 
     fn flight<'a>(&self, slot: usize) -> Flight<'_, 'a> {
         Flight { pipeline: self, slot: lock(&self.slots[slot]), items: None }
+    }
+
+    /// Queues the mirroring of S, unless nothing has been added since the last.
+    fn mirrored(&self) -> Result<MutexGuard<'_, Products>> {
+        let (order, products) = (self.plan.x, lock(&self.products));
+        if !self.is_mirrored.load(Relaxed) {
+            let tiles = order.div_ceil(WARP);
+            let grid = Grid { blocks: [tiles, tiles, 1], ..Grid::new(0, WARP * WARP) };
+            // SAFETY: S has this order, and the lock is held.
+            unsafe { launch!(self.mirror, grid, order, products.s) }?;
+            self.is_mirrored.store(true, Relaxed);
+        }
+        Ok(products)
     }
 }
 
@@ -213,6 +230,10 @@ impl Worker for Pipeline {
                 flights[turn].start(items, copier)?;
                 turn = (turn + 1) % DEPTH;
             }
+            // For a small S, that costs less behind the last product than as a wait of its own.
+            if self.plan.x <= BAND_ROWS {
+                drop(self.mirrored()?);
+            }
             (turn..turn + DEPTH).try_for_each(|turn| flights[turn % DEPTH].land(copier))
         })
     }
@@ -223,11 +244,7 @@ impl Worker for Pipeline {
     }
 
     fn read_sum(&self, s: &mut [f64], mode: Mode) -> Result<()> {
-        let (order, products) = (self.plan.x, lock(&self.products));
-        let tiles = order.div_ceil(WARP);
-        let grid = Grid { blocks: [tiles, tiles, 1], ..Grid::new(0, WARP * WARP) };
-        // SAFETY: S has this order, and the lock is held.
-        unsafe { launch!(self.mirror, grid, order, products.s) }?;
+        let products = self.mirrored()?;
         if mode == Mode::Replace && is_pinned(s) {
             return self.compute.read(&products.s, s);
         }
@@ -244,6 +261,7 @@ impl Worker for Pipeline {
     }
 
     fn clear_sum(&self) -> Result<()> {
-        lock(&self.products).clear_sum(&self.compute)
+        lock(&self.products).clear_sum();
+        Ok(())
     }
 }

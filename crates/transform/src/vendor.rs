@@ -77,6 +77,7 @@ impl Worker for Vendor {
     }
 
     fn clear_sum(&self) -> Result<()> {
-        lock(&self.buffers).products.clear_sum(&self.device)
+        lock(&self.buffers).products.clear_sum();
+        Ok(())
     }
 }

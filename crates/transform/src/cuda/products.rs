@@ -15,6 +15,8 @@ pub(crate) struct Products {
     /// L·M or diag(d)·M of one chunk.
     pub intermediate: DeviceBuffer<f64>,
     pub s: DeviceBuffer<f64>,
+    /// Whether S counts as zero, whatever it holds.
+    is_clear: bool,
 }
 
 impl Products {
@@ -27,12 +29,13 @@ impl Products {
             right: device.upload(operators.right)?,
             intermediate: device.zeros(intermediate_len)?,
             s: device.zeros(plan.sum_len())?,
+            is_clear: true,
         })
     }
 
-    /// Queues S ← 0 on the stream that the products run on.
-    pub fn clear_sum(&mut self, device: &Device) -> Result<()> {
-        if self.s.is_empty() { Ok(()) } else { device.fill(&mut self.s, 0.0) }
+    /// Lets the next [`accumulate`](Self::accumulate) replace S, which spares a launch.
+    pub fn clear_sum(&mut self) {
+        self.is_clear = true;
     }
 
     /// Queues M·R or (L·M)·R. Stacked, the items are one tall matrix, so R needs one product for all.
@@ -58,10 +61,11 @@ impl Products {
     /// Queues S ← S + Mᵀ·`intermediate` in bands of so many rows, each up to the end of its diagonal.
     pub fn accumulate(&mut self, count: usize, items: &DeviceSlice<f64>, band: usize) -> Result<()> {
         let Plan { n, x, .. } = self.plan;
+        let beta = if std::mem::take(&mut self.is_clear) { 0.0 } else { 1.0 };
         (0..x).step_by(band).try_for_each(|first| {
             let end = x.min(first + band);
             self.blas.gemm(
-                Gemm { beta: 1.0, ..Gemm::new(end, end - first, count * n) },
+                Gemm { beta, ..Gemm::new(end, end - first, count * n) },
                 Operand::new(&self.intermediate, x),
                 Operand::new(&items[first..], x).transposed(),
                 Operand::new(&mut self.s[first * x..], x),
