@@ -76,6 +76,12 @@ impl Device {
         Ok(self.stream.context().attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE).during(QUERY)? as usize)
     }
 
+    /// The shared memory that a block can be [allowed](crate::Kernel::allow_shared_bytes).
+    pub fn most_shared_bytes(&self) -> Result<usize> {
+        let attribute = Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+        Ok(self.stream.context().attribute(attribute).during(QUERY)? as usize)
+    }
+
     /// The device memory that is not in use.
     pub fn free_bytes(&self) -> Result<u64> {
         self.bind()?;

@@ -34,13 +34,8 @@ struct Rows {
   const double* diagonal;
 };
 
-// The last two come after a kernel that has written y. CSR_CONTINUED goes on from there term by term;
-// COO_ADDED adds a row's sum once, and so need not wait for y to be read.
-enum Storage { CSR, MCSR, COO, CSR_CONTINUED, COO_ADDED };
-
-template <Storage STORAGE> __device__ inline double sum_so_far(const double* y, u32 row) {
-  return STORAGE == CSR_CONTINUED ? __ldcs(y + row) : 0.0;
-}
+// COO_ADDED comes after a kernel that has written y. It adds a row's sum once, and so need not wait for y to be read.
+enum Storage { CSR, MCSR, COO, COO_ADDED };
 
 template <Storage STORAGE>
 __device__ inline void store(const Rows& a, const double* x, double* y, u32 row, double sum) {
@@ -50,13 +45,6 @@ __device__ inline void store(const Rows& a, const double* x, double* y, u32 row,
   }
   if constexpr (STORAGE != COO_ADDED) __stcs(y + row, sum);
   else if (sum != 0) atomicAdd(y + row, sum);
-}
-
-template <class Term> __device__ inline double strided_sum(u32 count, Term term) {
-  double sum = 0;
-#pragma unroll 8
-  for (u32 index = lane(); index < count; index += WARP) sum += term(index);
-  return warp_sum(sum);
 }
 
 // The warp that finishes a row's last chunk adds up all of them.
@@ -70,13 +58,14 @@ __device__ inline void finish_chunk(const Rows& a, const double* x, double* y, c
     __stcg(chunk_sums + (u32(tile.first_entry) - row.first_entry) / TILE_ENTRIES, sum);
     // Unlike a fence, a release leaves the L1 cache its part of x.
     u32 before;
-    asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(&row.finished_chunks), "r"(chunks - 1) : "memory");
+    asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;"
+                 : "=r"(before) : "l"(&row.finished_chunks), "r"(chunks - 1) : "memory");
     last = before == chunks - 1;
-}
+  }
   if (!__any_sync(ALL_LANES, last)) return;
   __threadfence();
   sum = strided_sum(chunks, [&](u32 chunk) { return __ldcg(chunk_sums + chunk); });
-  if (lane() == 0) store<STORAGE>(a, x, y, row.row, sum_so_far<STORAGE>(y, row.row) + sum);
+  if (lane() == 0) store<STORAGE>(a, x, y, row.row, sum);
 }
 
 // Which of a tile's entries a lane takes in a step. Loads start on cache lines, so in the first step the
@@ -114,7 +103,8 @@ struct RowsFromEntries {
 #pragma unroll
     for (int step = 0; step < ENTRIES_PER_LANE; step++) {
       const int entry = entry_at(tile, step);
-      rows[step] = tile.rows > 0 && entry < tile.entries ? __ldcs(row_data + tile.first_entry + entry) : tile.first_row + tile.rows;
+      const bool is_in_a_row = tile.rows > 0 && entry < tile.entries;
+      rows[step] = is_in_a_row ? __ldcs(row_data + tile.first_entry + entry) : tile.first_row + tile.rows;
     }
   }
 
@@ -136,13 +126,13 @@ struct RowsFromEntries {
 };
 
 template <Storage STORAGE>
-__device__ inline void sum_rows(const Rows& a, const double* x, double* y, const Tile& tile, const u16* starts, const u16* ends,
-                                const double* products) {
+__device__ inline void sum_rows(const Rows& a, const double* x, double* y, const Tile& tile, const u16* starts,
+                                const u16* ends, const double* products) {
   for (int first = 0; first < tile.rows; first += WARP) {
     const int row = first + lane();
     const int start = row < tile.rows ? starts[row] : 0;
     const int length = row < tile.rows ? ends[row] - start : 0;
-    double sum = row < tile.rows ? sum_so_far<STORAGE>(y, tile.first_row + row) : 0.0;
+    double sum = 0;
     if (length <= SHORT_ROW) {
 #pragma unroll 4
       for (int entry = 0; entry < length; entry++) sum += products[start + entry];
@@ -151,13 +141,14 @@ __device__ inline void sum_rows(const Rows& a, const double* x, double* y, const
       const int owner = __ffs(waiting) - 1;
       const double* terms = products + __shfl_sync(ALL_LANES, start, owner);
       const double total = strided_sum(__shfl_sync(ALL_LANES, length, owner), [&](u32 entry) { return terms[entry]; });
-      if (lane() == owner) sum += total;
+      if (lane() == owner) sum = total;
     }
     if (row < tile.rows) store<STORAGE>(a, x, y, tile.first_row + row, sum);
   }
 }
 
-template <Storage STORAGE, class Bounds> __device__ inline void multiply(u32 backwards, const Rows& a, const double* x, double* y) {
+template <Storage STORAGE, class Bounds>
+__device__ inline void multiply(u32 backwards, const Rows& a, const double* x, double* y) {
   __shared__ double all_products[WARPS][TILE_ENTRIES];
   __shared__ u16 all_starts[WARPS][Bounds::WORDS];
   let_next_kernel_start();
@@ -196,12 +187,12 @@ template <Storage STORAGE, class Bounds> __device__ inline void multiply(u32 bac
 }
 
 // BLOCKS is the most that a multiprocessor can hold without spilling registers.
-#define ROW_KERNEL(name, STORAGE, Bounds)                                                                        \
-  extern "C" __global__ void __launch_bounds__(WARPS* WARP, Bounds::BLOCKS) name(u32 backwards, Rows a, const double* x, double* y) { \
-    multiply<STORAGE, Bounds>(backwards, a, x, y);                                                                          \
+#define ROW_KERNEL(name, STORAGE, Bounds)                                    \
+  extern "C" __global__ void __launch_bounds__(WARPS * WARP, Bounds::BLOCKS) \
+      name(u32 backwards, Rows a, const double* x, double* y) {              \
+    multiply<STORAGE, Bounds>(backwards, a, x, y);                           \
   }
 ROW_KERNEL(csr, CSR, RowsFromOffsets)
 ROW_KERNEL(mcsr, MCSR, RowsFromOffsets)
 ROW_KERNEL(coo, COO, RowsFromEntries)
-ROW_KERNEL(csr_continued, CSR_CONTINUED, RowsFromOffsets)
 ROW_KERNEL(coo_added, COO_ADDED, RowsFromEntries)

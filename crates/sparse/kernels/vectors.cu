@@ -30,11 +30,12 @@ SUM_KERNEL(sum_values, v[i])
 SUM_KERNEL(sum_products, v[i] * w[i])
 SUM_KERNEL(sum_squares, (scale * v[i]) * (scale * v[i]))
 
-constexpr int UPDATES_PER_THREAD = 4;
+constexpr int UPDATES_PER_THREAD = 2;
 
-// A block owns UPDATES_PER_THREAD · blockDim.x consecutive elements.
+// A block owns UPDATES_PER_THREAD · blockDim.x consecutive elements. The blocks start at the end, which a
+// pass forwards has just left in the cache, and leave the start there for the next.
 template <class Update> __device__ inline void update(u64 count, double* v, const double* w, Update updated) {
-  const u64 first = u64(blockIdx.x) * blockDim.x * UPDATES_PER_THREAD + threadIdx.x;
+  const u64 first = u64(gridDim.x - 1 - blockIdx.x) * blockDim.x * UPDATES_PER_THREAD + threadIdx.x;
   double old[UPDATES_PER_THREAD], other[UPDATES_PER_THREAD];
 #pragma unroll
   for (int step = 0; step < UPDATES_PER_THREAD; step++) {

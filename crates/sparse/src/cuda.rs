@@ -1,5 +1,5 @@
-mod panels;
 mod products;
+mod strips;
 mod tiles;
 
 use std::borrow::Cow;
@@ -9,17 +9,19 @@ use rankproof_gpu::{Device, DeviceSlice, Grid, Kernel, Reducer, Result, Source, 
 use rankproof_numerics::{ExactSum, Memory};
 
 use crate::layout::Layout;
+use crate::strips::Strips;
 use crate::{Csr, Error, Format, Indices, Kernels, Storage, Terms, Update};
 use products::Block;
 
 const HEADERS: &[(&str, &str)] = &[("common.cuh", include_str!("../kernels/common.cuh"))];
 const ROWS: Source = Source::with_headers("rows.cu", include_str!("../kernels/rows.cu"), HEADERS);
 const SLOTS: Source = Source::with_headers("slots.cu", include_str!("../kernels/slots.cu"), HEADERS);
+const STRIPS: Source = Source::with_headers("strips.cu", include_str!("../kernels/strips.cu"), HEADERS);
 const VECTORS: Source = Source::new("vectors.cu", include_str!("../kernels/vectors.cu"));
 
 /// The kernels of this crate.
-pub fn sources() -> [Source; 4] {
-    [ROWS, slots_source(false), slots_source(true), VECTORS]
+pub fn sources() -> [Source; 5] {
+    [ROWS, slots_source(false), slots_source(true), STRIPS, VECTORS]
 }
 
 fn slots_source(few_rows: bool) -> Source {
@@ -30,7 +32,7 @@ fn slots_source(few_rows: bool) -> Source {
 const MANY_ROWS: usize = 1 << 17;
 /// The constants of `vectors.cu`.
 const BATCH: usize = 256;
-const UPDATES_PER_THREAD: usize = 4;
+const UPDATES_PER_THREAD: usize = 2;
 
 /// Kernels on one GPU, queued on the device's stream. Clones share them.
 #[derive(Clone, Debug)]
@@ -82,11 +84,12 @@ impl Kernels for Cuda {
         let layout = Layout::new(rows, storage)?;
         let bytes = layout.bytes(shape.0);
         self.memory().require(bytes as u64)?;
-        let block = match &layout {
-            Layout::Csr(rows) if storage.format == Format::Auto => Block::upload_in_panels(self.memory(), rows),
-            _ => Block::upload(self.memory(), &layout, shape),
-        };
-        Ok((block?, bytes))
+        if let (Layout::Csr(rows), Format::Auto) = (&layout, storage.format)
+            && let Some(block) = Block::upload_in_strips(self.memory(), rows)?
+        {
+            return Ok((block, Strips::bytes(rows)));
+        }
+        Ok((Block::upload(self.memory(), &layout, shape)?, bytes))
     }
 
     fn multiply(&self, a: &mut Block, x: &DeviceSlice<f64>, y: &mut DeviceSlice<f64>) -> Result<()> {

@@ -42,6 +42,7 @@ mod matrix;
 pub mod reference;
 mod rows;
 mod slices;
+mod strips;
 mod tree;
 mod vectors;
 #[cfg(feature = "suite")]

@@ -1,4 +1,4 @@
-//! The order in which `csr` and `auto` add a row's rounded products, on the CPU and in `rows.cu`.
+//! The order in which `csr` and `auto` add a row's rounded products, on the CPU and on a GPU.
 //!
 //! It depends on the row's length alone, so neither the ranks nor the threads change a bit of y.
 //!
@@ -6,9 +6,16 @@
 //! - Up to 256 are dealt in turn to 32 sums, which are then folded in halves.
 //! - A longer row is cut into chunks of 256, each summed in that way, and so are the chunks' sums.
 
+use std::ops::Range;
+
 pub(crate) const SHORT_ROW: usize = 64;
 pub(crate) const CHUNK: usize = 256;
-const LANES: usize = 32;
+pub(crate) const LANES: usize = 32;
+
+/// The chunks of a long row with these entries.
+pub(crate) fn chunks(entries: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    entries.clone().step_by(CHUNK).map(move |start| start..entries.end.min(start + CHUNK))
+}
 
 /// The sum of `product(i)` for i in `0..length`.
 #[inline(always)]
@@ -28,7 +35,7 @@ fn long_row_sum(length: usize, product: impl Fn(usize) -> f64) -> f64 {
 }
 
 #[inline(always)]
-fn strided_sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
+pub(crate) fn strided_sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
     let mut sums = [0.0; LANES];
     let whole = count / LANES * LANES;
     for first in (0..whole).step_by(LANES) {

@@ -6,7 +6,7 @@ use rankproof_harness::{Backend, Operands};
 use rankproof_numerics::bounds::{dot_bound, exact_integer_bits};
 use rankproof_numerics::{Comparison, Digest, Seeded};
 use rankproof_ranks::{Group, Partition};
-use rankproof_sparse::{Cpu, Csr, Cuda, Error, Format, Kernels, Matrix, Vendor, reference};
+use rankproof_sparse::{Cpu, Csr, Cuda, Error, Format, Generator, Kernels, Matrix, Vendor, reference};
 use rankproof_validation::{Job, RANK_COUNTS, on_ranks};
 
 use crate::multiply;
@@ -29,7 +29,7 @@ struct Example {
     columns: usize,
     pattern: Pattern,
     operands: Operands,
-    /// Some elements of x are infinite or NaN.
+    /// Some elements of x and of the matrix are infinite or NaN.
     poisoned: bool,
     seed: u64,
 }
@@ -81,7 +81,12 @@ impl Example {
         for row in rows {
             for column in self.row_columns(row) {
                 columns.push(column);
-                values.push(self.value("values", row * self.columns + column as usize));
+                let index = row * self.columns + column as usize;
+                values.push(if self.poisoned && index % 499 == 7 {
+                    f64::INFINITY
+                } else {
+                    self.value("values", index)
+                });
             }
             offsets.push(columns.len());
         }
@@ -174,6 +179,7 @@ fn gpu_every_format_matches_the_reference() {
     on_ranks(&[Backend::Cuda], |job| {
         let (cuda, vendor) = (Cuda::new(job.world.device()).unwrap(), Vendor::new(job.world.device()).unwrap());
         check_mixed_rows(job, &cuda);
+        check_scattered_rows(job, &cuda);
         job.for_all(96, examples(), |example| check(job, &cuda, &[1], true, example));
         job.for_all(12, examples(), |example| check(job, &cuda, &RANK_COUNTS, true, example));
         job.for_all(12, examples(), |example| {
@@ -198,6 +204,21 @@ fn check_mixed_rows<K: Kernels>(job: &Job, kernels: &K) {
         let x: Vec<f64> = (0..ORDER).map(|column| data.child(0).real(column)).collect();
         let expected = multiply(&site.group, &Cpu, &rows, &x, Format::Csr).unwrap();
         assert!(multiply(&site.group, kernels, &rows, &x, Format::Auto).unwrap() == expected);
+    });
+}
+
+/// Enough scattered entries for `auto` to store them in strips, with some of x infinite.
+fn check_scattered_rows(job: &Job, cuda: &Cuda) {
+    const ORDER: usize = 700_001;
+    job.on_counts(&[1], |site| {
+        let (group, data) = (&site.group, Seeded::new(1, "x"));
+        let rows = Generator::Powerlaw(ORDER).generate(group, 1).unwrap().local;
+        let x: Vec<f64> =
+            (0..ORDER).map(|column| if column % 200_000 == 0 { f64::INFINITY } else { data.real(column) }).collect();
+        let bytes = |format| Matrix::new(group, cuda, &rows, ORDER, format).unwrap().bytes_moved();
+        assert!(bytes(Format::Auto) > bytes(Format::Csr), "auto is CSR");
+        let expected = multiply(group, &Cpu, &rows, &x, Format::Csr).unwrap();
+        assert_eq!(Digest::of(&multiply(group, cuda, &rows, &x, Format::Auto).unwrap(), 0), Digest::of(&expected, 0));
     });
 }
 

@@ -26,8 +26,8 @@ fn cases_keep_their_bits_and_locate_faults() {
 fn gpu_cases_keep_their_bits_and_locate_faults() {
     on_ranks(&Backend::ALL, |job| {
         check_bits_and_blame(job);
-        // Many rows have kernels of their own, and only an x past the cache is cut into panels.
-        let large = [(Generator::Stencil27(53), &Format::ALL[..]), (Generator::Powerlaw(4_400_001), &[Format::Auto])];
+        // Many rows have kernels of their own, and so have many scattered entries.
+        let large = [(Generator::Stencil27(53), &Format::ALL[..]), (Generator::Powerlaw(3_000_001), &[Format::Auto])];
         for (generator, formats) in large {
             assert_right_with_promised_bits(job, &[1, 3], &Sparse::products(Input::Generated(generator), formats));
         }

@@ -1,6 +1,5 @@
 //! The launches of `solve.cu`.
 
-use rankproof_gpu::cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
 use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, During, Grid, Kernel, Parameter, Result, launch};
 use rankproof_numerics::Memory;
 
@@ -49,10 +48,7 @@ struct Queue {
 
 impl GpuPasses {
     pub(super) fn new(device: &Device, share: &Share) -> Result<Self> {
-        const ACTION: &str = "planning the solve";
-        let context = device.stream().context();
-        let limit = context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN).during(ACTION)?;
-        let tiling = Tiling::new(&share.axes, limit as usize - STATIC_SHARED_BYTES);
+        let tiling = Tiling::new(&share.axes, device.most_shared_bytes()? - STATIC_SHARED_BYTES);
         let module = device.load(&tiling.source())?;
         let kernel = |name| {
             let kernel = module.kernel(name)?;
@@ -82,7 +78,7 @@ impl GpuPasses {
                 false => (resident.at_most(tasks), tasks + resident.blocks[0].min(tasks)),
             };
             let schedule = Schedule {
-                tickets: u32::try_from(tickets).during(ACTION)?,
+                tickets: u32::try_from(tickets).during("planning the solve")?,
                 forward_tiles: forward as u32,
                 planes: planes as u32,
                 inverse_tiles: inverse as u32,

@@ -3,14 +3,17 @@
 use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, Grid, Kernel, Parameter, Result, WARP, launch};
 use rankproof_numerics::{Element, Memory, threads};
 
+use super::strips::DeviceStrips;
 use super::tiles::{LongRow, Tile, Tiling};
-use super::{MANY_ROWS, ROWS, panels, slots_source};
+use super::{MANY_ROWS, ROWS, slots_source};
 use crate::Csr;
 use crate::layout::{Coo, Ell, Layout, pitch};
 use crate::slices::{Diagonal, Slice, Slices};
 
 /// `WARPS` in `rows.cu`.
 const TILES_PER_BLOCK: usize = 4;
+/// The COO part of `hyb` costs less as further slots than as a launch, up to so many in a row and in all.
+const MOST_FURTHER_SLOTS: [usize; 2] = [128, 1 << 19];
 
 /// One rank's rows on a GPU.
 #[derive(Debug)]
@@ -25,12 +28,14 @@ pub struct Block {
 #[derive(Debug)]
 enum Part {
     Rows(Kernel, Box<DeviceRows>),
-    /// ell with its columns, or dia with its offsets.
+    Strips(Box<DeviceStrips>),
+    /// ell or hyb with its columns, or dia with its offsets.
     Slots {
         kernel: (Kernel, Grid),
         width: u32,
         indices: DeviceBuffer<u32>,
         values: DeviceBuffer<f64>,
+        rest: Option<Box<DeviceRest>>,
     },
     Sliced {
         kernel: (Kernel, Grid),
@@ -50,6 +55,16 @@ struct DeviceRows {
     columns: DeviceBuffer<u32>,
     values: DeviceBuffer<f64>,
     diagonal: DeviceBuffer<f64>,
+}
+
+/// `Rest` in `slots.cu`.
+#[derive(Debug)]
+struct DeviceRest {
+    starts: DeviceBuffer<u32>,
+    rows: DeviceBuffer<u32>,
+    columns: DeviceBuffer<u32>,
+    values: DeviceBuffer<f64>,
+    longest_row: usize,
 }
 
 impl Block {
@@ -72,15 +87,9 @@ impl Block {
             Layout::Mcsr { diagonal, rest } => vec![Part::csr(device, "mcsr", rest, diagonal, all)?],
             Layout::Ell(ell) => vec![Part::ell(device, shape.0, ell)?],
             Layout::Coo(coo) => vec![Part::coo(device, "coo", coo, all)?],
-            Layout::Hyb(ell, coo) => {
-                let near_entries = |row| {
-                    coo.entries.offsets()[row / WARP * WARP]
-                        < coo.entries.offsets()[shape.0.min((row / WARP + 1) * WARP)]
-                };
-                vec![Part::ell(device, shape.0, ell)?, Part::coo(device, "coo_added", coo, near_entries)?]
-            }
+            Layout::Hyb(ell, coo) => Part::hyb(device, ell, coo)?,
             Layout::Dia(dia) => {
-                vec![Part::slots(device, "dia", [shape.0, dia.offsets.len()], &dia.offsets, &dia.values)?]
+                vec![Part::slots(device, "dia", [shape.0, dia.offsets.len()], &dia.offsets, &dia.values, None)?]
             }
             Layout::Auto { slices, rest } => {
                 vec![Part::sliced(device, slices)?, Part::csr(device, "csr", rest, &[], |row| !slices.holds(row))?]
@@ -89,19 +98,10 @@ impl Block {
         Ok(Self::new(shape, parts))
     }
 
-    /// CSR, in panels if that is faster.
-    pub(super) fn upload_in_panels(device: &Device, rows: &Csr) -> Result<Self> {
-        let mut parts = Vec::new();
-        for columns in panels::plan(rows, device.cache_bytes()?) {
-            let kernel = if parts.is_empty() { "csr" } else { "csr_continued" };
-            parts.push(Part::csr(device, kernel, &panels::short_rows(rows, &columns)?, &[], |_| true)?);
-        }
-        parts.push(if parts.is_empty() {
-            Part::csr(device, "csr", rows, &[], |_| true)?
-        } else {
-            Part::csr(device, "csr", &panels::long_rows(rows)?, &[], |row| panels::is_long(rows, row))?
-        });
-        Ok(Self::new((rows.row_count(), rows.column_count()), parts))
+    /// There is none if CSR is as fast.
+    pub(super) fn upload_in_strips(device: &Device, rows: &Csr) -> Result<Option<Self>> {
+        let shape = (rows.row_count(), rows.column_count());
+        Ok(DeviceStrips::new(device, rows)?.map(|strips| Self::new(shape, vec![Part::Strips(Box::new(strips))])))
     }
 
     pub(super) fn multiply(&mut self, x: &DeviceSlice<f64>, y: &mut DeviceSlice<f64>) -> Result<()> {
@@ -116,8 +116,14 @@ impl Block {
                     let grid = Grid::new(part.tiles.len().div_ceil(TILES_PER_BLOCK), TILES_PER_BLOCK * WARP);
                     launch!(kernel, grid, backwards, Parameter::of_struct(&part.addresses()), x, y)
                 }
-                Part::Slots { kernel: (kernel, grid), width, indices, values } => {
+                Part::Strips(strips) => strips.multiply(x, y),
+                Part::Slots { kernel: (kernel, grid), width, indices, values, rest: None } => {
                     launch!(kernel, *grid, backwards, rows, pitch(y.len()), width, indices, values, x, y)
+                }
+                Part::Slots { kernel: (kernel, grid), width, indices, values, rest: Some(rest) } => {
+                    let rest = rest.addresses();
+                    let rest = Parameter::of_struct(&rest);
+                    launch!(kernel, *grid, backwards, rows, pitch(y.len()), width, indices, values, rest, x, y)
                 }
                 Part::Sliced { kernel: (kernel, grid), slices, diagonals, values } => {
                     launch!(kernel, *grid, backwards, rows, slices.len() as u32, slices, diagonals, values, x, y)
@@ -131,6 +137,7 @@ impl Part {
     fn has_work(&self) -> bool {
         match self {
             Self::Rows(_, rows) => !rows.tiles.is_empty(),
+            Self::Strips(_) => true,
             Self::Slots { kernel: (_, grid), .. } | Self::Sliced { kernel: (_, grid), .. } => grid.blocks[0] > 0,
         }
     }
@@ -175,7 +182,24 @@ impl Part {
 
     fn ell(device: &Device, rows: usize, ell: &Ell) -> Result<Self> {
         let kernel = if rows < MANY_ROWS { "ell" } else { "large_ell" };
-        Self::slots(device, kernel, [rows, ell.width], &ell.columns, &ell.values)
+        Self::slots(device, kernel, [rows, ell.width], &ell.columns, &ell.values, None)
+    }
+
+    fn hyb(device: &Device, ell: &Ell, coo: &Coo) -> Result<Vec<Self>> {
+        let (rows, longest_row, offsets) = (coo.entries.row_count(), coo.entries.longest_row(), coo.entries.offsets());
+        let [in_a_row, in_all] = MOST_FURTHER_SLOTS;
+        if longest_row == 0 || longest_row > in_a_row || rows * longest_row > in_all {
+            let near_entries = |row| offsets[row / WARP * WARP] < offsets[rows.min((row / WARP + 1) * WARP)];
+            return Ok(vec![Self::ell(device, rows, ell)?, Self::coo(device, "coo_added", coo, near_entries)?]);
+        }
+        let rest = DeviceRest {
+            starts: device.upload(&threads::tabulate(0..rows, |row| offsets[row] as u32))?,
+            rows: device.upload(&coo.rows)?,
+            columns: device.upload(coo.entries.columns())?,
+            values: device.upload(coo.entries.values())?,
+            longest_row,
+        };
+        Ok(vec![Self::slots(device, "hyb", [rows, ell.width], &ell.columns, &ell.values, Some(Box::new(rest)))?])
     }
 
     fn slots(
@@ -184,12 +208,14 @@ impl Part {
         [rows, width]: [usize; 2],
         indices: &[impl Element],
         values: &[f64],
+        rest: Option<Box<DeviceRest>>,
     ) -> Result<Self> {
         Ok(Self::Slots {
-            kernel: slot_kernel(device, kernel, rows, width)?,
+            kernel: slot_kernel(device, kernel, rows, width + rest.as_ref().map_or(0, |rest| rest.longest_row))?,
             width: width as u32,
             indices: device.upload(bytemuck::cast_slice(indices))?,
             values: device.upload(values)?,
+            rest,
         })
     }
 
@@ -237,6 +263,19 @@ impl DeviceRows {
             self.columns.device_address(),
             self.values.device_address(),
             self.diagonal.device_address(),
+        ]
+    }
+}
+
+impl DeviceRest {
+    fn addresses(&self) -> [u64; 6] {
+        [
+            self.starts.device_address(),
+            self.rows.device_address(),
+            self.columns.device_address(),
+            self.values.device_address(),
+            self.values.len() as u64,
+            self.longest_row as u64,
         ]
     }
 }

@@ -7,7 +7,7 @@ use rankproof_gpu::WARP;
 
 use super::MANY_ROWS;
 use crate::Csr;
-use crate::tree::CHUNK;
+use crate::tree::{self, CHUNK};
 
 const TILE_ROWS: usize = 128;
 
@@ -64,8 +64,7 @@ impl Tiling {
                 whole.push(tile(first, count, offsets[first]..offsets[first + count]));
             } else if wanted(first) {
                 let (entries, first_sum) = (rows.entries(first), chunks.len());
-                let starts = entries.clone().step_by(CHUNK);
-                chunks.extend(starts.map(|start| tile(long_rows.len(), 0, start..entries.end.min(start + CHUNK))));
+                chunks.extend(tree::chunks(entries.clone()).map(|chunk| tile(long_rows.len(), 0, chunk)));
                 long_rows.push(LongRow {
                     row: first as u32,
                     first_entry: entries.start as u32,
