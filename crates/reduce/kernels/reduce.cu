@@ -31,6 +31,13 @@ template <int CELLS> struct Batch {
   double x[CELLS], y[CELLS], z[CELLS];
   u32 left;
 
+  __device__ Batch exponentials() const {
+    Batch result;
+    portable_exps(x, result.x), portable_exps(y, result.y), portable_exps(z, result.z);
+    result.left = left;
+    return result;
+  }
+
   template <class Term> __device__ void add_to(exact::Sum& sum, Term term) const {
     double terms[CELLS];
 #pragma unroll
@@ -84,12 +91,10 @@ __device__ inline double squared_length(double x, double y, double z) { return (
 TERM(ScalarMax, x)
 TERM(ScalarMin, -x)
 TERM(ScalarRms, square(x))
-TERM(ScalarRmsExp, square(portable_exp(x)))
 TERM(ScalarSum, x)
 TERM(VectorMax, sqrt(squared_length(x, y, z)))
 TERM(VectorMin, -sqrt(squared_length(x, y, z)))
 TERM(VectorRms, squared_length(x, y, z))
-TERM(VectorRmsExp, squared_length(portable_exp(x), portable_exp(y), portable_exp(z)))
 TERM(VectorSum, sqrt(squared_length(x, y, z)))
 
 template <class Term> struct PeakOf {
@@ -106,6 +111,12 @@ template <class Term> struct SumOf {
   }
 };
 
+template <class Term> struct SumOfExp : SumOf<Term> {
+  template <int CELLS> __device__ static void add(const Batch<CELLS>& batch, exact::Sum* sums, exact::Peak*) {
+    batch.exponentials().add_to(sums[0], Term());
+  }
+};
+
 // Sums and peaks are each numbered in the order of `Reduction::ALL`. The compiler computes shared terms once.
 struct AllTen {
   static constexpr int SUMS = 6, PEAKS = 4;
@@ -118,8 +129,9 @@ struct AllTen {
     batch.add_to(sums[3], VectorRms());
     batch.add_to(sums[0], ScalarRms());
     batch.add_to(sums[2], ScalarSum());
-    batch.add_to(sums[1], ScalarRmsExp());
-    batch.add_to(sums[4], VectorRmsExp());
+    const Batch<CELLS> exponentials = batch.exponentials();
+    exponentials.add_to(sums[1], ScalarRms());
+    exponentials.add_to(sums[4], VectorRms());
   }
 };
 
@@ -134,11 +146,11 @@ constexpr int SCALAR_CELLS = 8, VECTOR_CELLS = 4;
 KERNEL(scalar_max, PeakOf<ScalarMax>, SCALAR_CELLS, 4)
 KERNEL(scalar_min, PeakOf<ScalarMin>, SCALAR_CELLS, 4)
 KERNEL(scalar_rms, SumOf<ScalarRms>, SCALAR_CELLS, 4)
-KERNEL(scalar_rms_exp, SumOf<ScalarRmsExp>, SCALAR_CELLS, 4)
+KERNEL(scalar_rms_exp, SumOfExp<ScalarRms>, SCALAR_CELLS, 4)
 KERNEL(scalar_sum, SumOf<ScalarSum>, SCALAR_CELLS, 4)
 KERNEL(vector_max, PeakOf<VectorMax>, VECTOR_CELLS, 4)
 KERNEL(vector_min, PeakOf<VectorMin>, VECTOR_CELLS, 4)
 KERNEL(vector_rms, SumOf<VectorRms>, VECTOR_CELLS, 4)
-KERNEL(vector_rms_exp, SumOf<VectorRmsExp>, VECTOR_CELLS, 4)
+KERNEL(vector_rms_exp, SumOfExp<VectorRms>, VECTOR_CELLS, 4)
 KERNEL(vector_sum, SumOf<VectorSum>, VECTOR_CELLS, 4)
 KERNEL(all_ten, AllTen, VECTOR_CELLS, 2)
