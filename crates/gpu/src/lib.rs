@@ -17,6 +17,7 @@ mod memory;
 mod pinned;
 mod reducer;
 mod slice;
+mod staged;
 
 pub use blas::{Blas, Gemm, Operand};
 pub use buffer::DeviceBuffer;

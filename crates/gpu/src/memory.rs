@@ -1,7 +1,7 @@
 use cudarc::driver::result;
-use rankproof_numerics::{BackendError, Digest, Element, Memory};
+use rankproof_numerics::{BackendError, Digest, Element, Host, Memory};
 
-use crate::{Device, DeviceBuffer, DeviceSlice, During, Pinned, Result, Source, launch};
+use crate::{Device, DeviceBuffer, DeviceSlice, During, Pinned, Result, Source, launch, staged};
 
 /// The kernels of this crate.
 pub const SOURCE: Source = Source::new("memory.cu", include_str!("../kernels/memory.cu"));
@@ -111,5 +111,15 @@ impl Memory for Device {
 
     fn synchronize(&self) -> Result<()> {
         self.stream().synchronize().during("waiting for the device")
+    }
+
+    fn upload<T: Element>(&self, values: &[T]) -> Result<DeviceBuffer<T>> {
+        let mut buffer = self.zeros(values.len())?;
+        staged::write(self, values, &mut buffer).map(|()| buffer)
+    }
+
+    fn download<T: Element>(&self, values: &DeviceSlice<T>) -> Result<Vec<T>> {
+        let mut copy = Host.zeros(values.len())?;
+        staged::read(self, values, &mut copy).map(|()| copy)
     }
 }

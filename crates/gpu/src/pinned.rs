@@ -8,7 +8,7 @@ use rankproof_numerics::{Element, HUGE_PAGE, Host, Memory, threads};
 use crate::{Device, During, Result};
 
 /// Huge pages that all threads have touched are locked in a tenth of the time that the driver takes to allocate.
-const LARGE: usize = 64 << 20;
+pub(crate) const LARGE: usize = 64 << 20;
 
 /// Page-locked host memory that every GPU can address. Unlike cudarc's default it is not
 /// write-combined, so the CPU reads it at full speed.

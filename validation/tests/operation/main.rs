@@ -2,6 +2,7 @@
 
 mod endings;
 mod launching;
+mod memory;
 mod verdicts;
 
 /// The smallest job that has cases.
