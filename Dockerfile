@@ -1,5 +1,5 @@
 # Needs BuildKit. docs/install.md lists the arguments.
-ARG BUILD_IMAGE=rust:1.95.0-bookworm
+ARG BUILD_IMAGE=rust:1.100.0-bookworm
 ARG RUNTIME_IMAGE=debian:12.11-slim
 ARG MPI=openmpi
 ARG CUDA=12

@@ -79,7 +79,7 @@ collect_programs() {
     while read -r kind name path; do
       if [ "$kind" != bin ]; then
         cp "$path" "$folder/$kind/$name"
-      elif [[ $path != */deps/* ]]; then
+      elif [[ $path != */out/* ]]; then # A program's unit tests stay in Cargo's own `out` folder.
         cp "$path" "$folder/$name"
       fi
     done

@@ -6,7 +6,7 @@ on:
 permissions:
   contents: read
 env:
-  RUSTUP_TOOLCHAIN: 1.95.0
+  RUSTUP_TOOLCHAIN: 1.100.1
 
 jobs:
   tests:

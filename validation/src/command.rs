@@ -52,9 +52,10 @@ impl Rankproof {
         Self { folder: tempfile::tempdir().unwrap() }
     }
 
-    /// Cargo puts the program beside the tests' folder, and so does `ci/gpu`.
+    /// Cargo and `ci/gpu` both put the program in a folder above the test.
     pub fn binary() -> PathBuf {
-        std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(BINARY)
+        let test = std::env::current_exe().unwrap();
+        test.ancestors().map(|folder| folder.join(BINARY)).find(|path| path.is_file()).expect("the program is built")
     }
 
     /// A file in the scratch folder.

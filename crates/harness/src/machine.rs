@@ -111,7 +111,7 @@ fn kernel_driver_version() -> Option<String> {
 }
 
 fn cpu_model() -> String {
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else { return String::new() };
     system.refresh_cpu_list(CpuRefreshKind::nothing());
     system.cpus().first().map(|cpu| cpu.brand().trim().into()).unwrap_or_default()
 }

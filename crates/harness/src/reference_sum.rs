@@ -1,7 +1,6 @@
 use std::ops::{Add, Range};
 
 use num_bigint::BigInt;
-use num_rational::BigRational;
 use num_traits::{Float, ToPrimitive};
 use rankproof_numerics::{Comparison, ExactSum, threads};
 use rankproof_ranks::Group;
@@ -38,9 +37,11 @@ impl ReferenceSum {
     /// The nearest double, ties to even.
     pub fn round(&self) -> f64 {
         match self.non_finite {
-            [false, false, false] => BigRational::new_raw(self.units.clone(), BigInt::from(1) << -UNIT_EXPONENT)
-                .to_f64()
-                .expect("the denominator is not zero"),
+            [false, false, false] => {
+                // 2⁻ⁿ is 5ⁿ·10⁻ⁿ, so this decimal is exact, and parsing rounds it once.
+                let digits = &self.units * BigInt::from(5).pow(UNIT_EXPONENT.unsigned_abs());
+                format!("{digits}e{UNIT_EXPONENT}").parse().expect("this is a decimal number")
+            }
             [false, true, false] => f64::INFINITY,
             [false, false, true] => f64::NEG_INFINITY,
             _ => f64::NAN,

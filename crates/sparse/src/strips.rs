@@ -109,7 +109,7 @@ fn is_scattered(rows: &Csr) -> bool {
     const UNDER_WAY: usize = 4096;
     const SAMPLES: usize = 32;
     const COLUMNS_PER_LINE: u32 = 16;
-    let windows = rows.columns().chunks_exact(UNDER_WAY);
+    let windows = rows.columns().as_chunks::<UNDER_WAY>().0.iter();
     let step = windows.len().div_ceil(SAMPLES).max(1);
     let sample = windows.step_by(step);
     let lines = sample

@@ -80,8 +80,7 @@ impl Board {
     fn help_until(&self, is_over: impl Fn() -> bool) {
         let mut idle_spins = 0;
         while !is_over() {
-            if let Ok(unclaimed) = self.unclaimed_pieces.fetch_update(Acquire, Relaxed, |pieces| pieces.checked_sub(1))
-            {
+            if let Ok(unclaimed) = self.unclaimed_pieces.try_update(Acquire, Relaxed, |pieces| pieces.checked_sub(1)) {
                 let whole = self.len.load(Relaxed);
                 let start = (whole.div_ceil(PIECE) - unclaimed) * PIECE;
                 let len = PIECE.min(whole - start);
