@@ -1,25 +1,32 @@
-//! NumPy's `.npy` files: floats or integers, either byte order, C or Fortran order.
+//! NumPy's `.npy` files, also compressed or in a `.npz`: floats or integers, either byte order, C or Fortran order.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::ops::Range;
+use std::io::{self, Read, Write};
+use std::ops::{Deref, Range};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
 use npyz::{DType, Endianness, NpyHeader, TypeChar, WriterBuilder};
 use rankproof_harness::{BadInput, InputArray, Output};
-use rankproof_numerics::threads;
+use rankproof_numerics::{BackendError, Host, Memory, threads};
 use rankproof_ranks::{Group, deadline};
 use rankproof_report::write_atomically;
+use rankproof_unpack::Input;
 
 /// Converts the elements that start at the beginning of the bytes, so many elements apart.
 type Decode = fn(&[u8], usize, &mut [f64]);
 
-/// A mapped file, of which only the parts that are read take memory.
+/// numpy itself refuses a header past 10,000 bytes.
+const LONGEST_HEADER: u64 = 1 << 16;
+/// So much is unpacked between two looks at the free memory, which the node's other ranks use too.
+const UNPACKED_AT_ONCE: usize = 1 << 26;
+
+type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
+
+/// An array. A plain file is mapped, so that only the parts that are read take memory; a packed one is held whole.
 pub struct NpyFile {
     name: String,
-    bytes: Mmap,
+    bytes: Bytes,
     data_start: usize,
     shape: Vec<usize>,
     /// In elements.
@@ -29,26 +36,77 @@ pub struct NpyFile {
 }
 
 impl NpyFile {
-    /// Any failure is [`BadInput`] that names the file.
+    /// A failure is [`BadInput`] that names the file, unless the memory is too small.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::map(path).map_err(|error| BadInput(format!("{}: {error:#}", path.display())).into())
+        Input::open(path).map_err(Into::into).and_then(|mut input| Self::read(&mut input, path)).map_err(in_file(path))
     }
 
-    fn map(path: &Path) -> Result<Self> {
-        let file = File::open(path)?;
-        ensure!(file.metadata()?.is_file(), "this is not a regular file");
-        // SAFETY: nothing can rule out that another process changes the file; its bytes are only read as numbers.
-        let bytes = unsafe { Mmap::map(&file) }?;
-        let mut data = &bytes[..];
-        let header = NpyHeader::from_reader(&mut data).context("this is not a .npy file, as `numpy.save` writes")?;
+    /// Opens an archive once, and returns what opens `archive/NAME`, with failures as from [`open`](Self::open).
+    pub fn open_archive(archive: &Path) -> Result<impl FnMut(&Path) -> Result<Self>> {
+        let mut input = Input::open(archive).map_err(Into::into).map_err(in_file(archive))?;
+        let folder = input.member.take().unwrap_or_default();
+        Ok(move |path: &Path| {
+            input.member = path.file_name().map(|name| folder.join(name));
+            Self::read(&mut input, path).map_err(in_file(path))
+        })
+    }
+
+    fn read(input: &mut Input, path: &Path) -> Result<Self> {
+        let (header, data_start) = read_header(input.read("npy")?)?;
         let (element_bytes, decode) = decoder(&header.dtype())?;
         let as_sizes = |numbers: &[u64]| numbers.iter().map(|&number| number as usize).collect::<Vec<_>>();
         let (shape, strides) = (as_sizes(header.shape()), as_sizes(header.strides()));
         let needed = shape.iter().fold(element_bytes, |bytes, &length| bytes.saturating_mul(length));
-        ensure!(data.len() == needed, "the shape {shape:?} needs {needed} bytes of data, but there are {}", data.len());
+        let bytes: Bytes = match input.plain_file()? {
+            // SAFETY: nothing can rule out that another process changes the file; its bytes are only read as numbers.
+            Some(file) => Box::new(unsafe { Mmap::map(file) }?),
+            // One byte more shows a surplus, and lets the checksum be read.
+            None => Box::new(unpack(input.read("npy")?, needed.saturating_add(data_start + 1))?),
+        };
+        let present = bytes.len().saturating_sub(data_start);
+        ensure!(present >= needed, "the shape {shape:?} needs {needed} bytes of data, but there are {present}");
+        ensure!(present == needed, "the shape {shape:?} needs {needed} bytes of data, but there are more");
         let name = path.file_name().unwrap_or_default().display().to_string();
-        Ok(Self { name, data_start: bytes.len() - needed, bytes, shape, strides, element_bytes, decode })
+        Ok(Self { name, data_start, bytes, shape, strides, element_bytes, decode })
     }
+}
+
+fn in_file(path: &Path) -> impl Fn(anyhow::Error) -> anyhow::Error {
+    move |error| match error.is::<BackendError>() {
+        true => error.context(format!("unpacking {}", path.display())),
+        false => BadInput(format!("{}: {error:#}", path.display())).into(),
+    }
+}
+
+/// The header, and its length in bytes.
+fn read_header(file: impl Read) -> Result<(NpyHeader, usize)> {
+    // The magic word, the version and the length, which are no text.
+    const PREAMBLE: usize = 10;
+    let mut start = Vec::new();
+    file.take(LONGEST_HEADER).read_to_end(&mut start)?;
+    // Python 2 wrote a shape as `(2L, 3L)`. What this changes past the header is not used.
+    for place in PREAMBLE + 2..start.len() {
+        if start[place] == b'L' && start[place - 1].is_ascii_digit() {
+            start[place] = b' ';
+        }
+    }
+    let mut rest = &start[..];
+    let header = NpyHeader::from_reader(&mut rest).context("this is not a .npy file, as `numpy.save` writes")?;
+    Ok((header, start.len() - rest.len()))
+}
+
+/// Up to `most` bytes. A small file can unpack to any size, so this fails as soon as the rest would not fit.
+fn unpack(mut packed: impl Read, most: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while bytes.len() < most {
+        Host.require((most - bytes.len()) as u64)?;
+        let piece = UNPACKED_AT_ONCE.min(most - bytes.len());
+        bytes.reserve_exact(piece);
+        if packed.by_ref().take(piece as u64).read_to_end(&mut bytes)? < piece {
+            break;
+        }
+    }
+    Ok(bytes)
 }
 
 fn decoder(dtype: &DType) -> Result<(usize, Decode)> {
@@ -145,6 +203,13 @@ mod tests {
         let array = NpyFile::open(file.path()).unwrap();
         assert_eq!(array.read_all(), [1.0, 2.0, 3.0, 4.0, 5.0, -6.0]);
         assert_eq!(array.read(&[1..2, 1..3]), [5.0, -6.0]);
+    }
+
+    #[test]
+    fn a_shape_from_python_2_is_read() {
+        let file = file_with("{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }", b"1L");
+        let array = NpyFile::open(file.path()).unwrap();
+        assert_eq!((array.shape(), array.read_all()), (&[1, 2][..], vec![49.0, 76.0]));
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! Reads Matrix Market files, with every rank and thread parsing a share.
 //!
 //! Coordinate and array files; real, integer and pattern; general, symmetric and skew-symmetric;
-//! gzipped if the name ends in `.gz`. Duplicates add up in the file's order, explicit zeros stay, and
-//! an entry in either triangle of a symmetric file is mirrored.
+//! plain, compressed, in an archive or from a pipe, as [`rankproof_unpack`] opens them. Duplicates add
+//! up in the file's order, and explicit zeros stay. An entry in either triangle of a symmetric file is
+//! mirrored; a file that also stores the mirror image is refused.
 //!
 //! Only rank 0 opens the file, and deals its text out in chunks. A rank holds the entries that it has
 //! parsed and then those of its rows: 16 bytes each, beside the 12 of the result.
@@ -12,23 +13,35 @@ mod chunks;
 mod entries;
 mod header;
 mod scanner;
+mod triangles;
 
 use std::path::Path;
 
+use rankproof_numerics::{Host, Memory};
 use rankproof_ranks::{Group, deadline};
+use rankproof_unpack::Input;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Rows};
-use chunks::Chunks;
+use chunks::{Chunks, unreadable};
 use entries::{Entry, Parsed};
-use header::Header;
+use header::{Header, Symmetry};
+
+/// Asking the system for its free memory takes about as long as a round.
+const ROUNDS_BETWEEN_MEMORY_CHECKS: usize = 16;
 
 /// What is wrong with a file, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Flaw {
     line: Option<usize>,
     cause: String,
+}
+
+impl Flaw {
+    fn in_file(self, path: &Path) -> Error {
+        Error::File { file: path.display().to_string(), line: self.line, cause: self.cause }
+    }
 }
 
 /// A place in the file, or the length of a piece of it.
@@ -47,11 +60,8 @@ impl Position {
 
 /// This rank's rows of the matrix in the file. Collective: a bad file gives every rank the same error.
 pub fn read(group: &Group, path: &Path) -> Result<Rows, Error> {
-    let (header, rounds) = parse(group, path).map_err(|Flaw { line, cause }| Error::File {
-        file: path.display().to_string(),
-        line,
-        cause,
-    })?;
+    let (header, rounds) = parse(group, path)?;
+    triangles::check_stored_once(group, &header, &rounds).map_err(|flaw| flaw.in_file(path))?;
     assemble::assemble(group, &header, rounds)
 }
 
@@ -59,29 +69,37 @@ pub fn read(group: &Group, path: &Path) -> Result<Rows, Error> {
 type Round = Vec<Vec<Entry>>;
 
 /// The entries that this rank parsed in each round. Rounds, and ranks within one, follow the file.
-fn parse(group: &Group, path: &Path) -> Result<(Header, Vec<Round>), Flaw> {
+fn parse(group: &Group, path: &Path) -> Result<(Header, Vec<Round>), Error> {
+    let in_file = |flaw: Flaw| flaw.in_file(path);
     let threads = group.largest(rayon::current_num_threads());
+    let mut input = group.is_root().then(|| Input::open(path));
     let mut source = None;
-    let opened = group.is_root().then(|| {
-        let chunks = source.insert(Chunks::open(path, threads)?);
-        Header::read(chunks)
+    let opened = input.as_mut().map(|input| {
+        let chunks = Chunks::new(input.as_mut().map_err(unreadable)?, threads)?;
+        Header::read(source.insert(chunks))
     });
-    let header: Header = group.broadcast::<Result<_, Flaw>>(0, opened)?;
+    let header: Header = group.broadcast::<Result<_, Flaw>>(0, opened).map_err(in_file)?;
 
     let mut position = Position { lines: header.size_line, entries: 0 };
     let (mut rounds, mut text) = (Vec::new(), Vec::new());
     loop {
-        let more = deal_chunks(group, source.as_mut(), &mut text)?;
-        rounds.push(parse_round(group, &header, &text, &mut position)?);
+        let more = deal_chunks(group, source.as_mut(), &mut text).map_err(in_file)?;
+        rounds.push(parse_round(group, &header, &text, &mut position).map_err(in_file)?);
         deadline::progress();
         if !more {
             break;
+        }
+        if rounds.len() % ROUNDS_BETWEEN_MEMORY_CHECKS == 1 {
+            // A small compressed file can hold more entries than the memory does.
+            let own_entries_left = (header.entries - position.entries).div_ceil(group.size());
+            let copies = if header.banner.symmetry == Symmetry::General { 1 } else { 2 };
+            group.agree(Host.require((own_entries_left * copies * size_of::<Entry>()) as u64).map_err(Error::from))?;
         }
     }
     if position.entries < header.entries {
         let cause =
             format!("{} entries are declared here, but the file ends after {}", header.entries, position.entries);
-        return Err(Flaw { line: Some(header.size_line), cause });
+        return Err(in_file(Flaw { line: Some(header.size_line), cause }));
     }
     Ok((header, rounds))
 }

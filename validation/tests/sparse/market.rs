@@ -60,6 +60,10 @@ fn triangles_are_mirrored_and_duplicates_add_up() {
             entries("coordinate pattern symmetric", "2 2 2\n1 1\n1 2\n"),
             [(0, 0, 1.0), (0, 1, 1.0), (1, 0, 1.0)]
         );
+        assert_eq!(
+            entries("coordinate real symmetric", "3 3 3\n1 2 1\n3 1 5\n1 2 1\n"),
+            [(0, 1, 2.0), (0, 2, 5.0), (1, 0, 2.0), (2, 0, 5.0)]
+        );
         assert_eq!(entries("coordinate integer skew-symmetric", "2 2 1\n2 1 4\n"), [(0, 1, -4.0), (1, 0, 4.0)]);
         assert_eq!(entries("coordinate real general", "1 2 3\n1 2 1\n1 1 7\n1 2 2\n"), [(0, 0, 7.0), (0, 1, 3.0)]);
         assert_eq!(
@@ -71,6 +75,16 @@ fn triangles_are_mirrored_and_duplicates_add_up() {
             [(0, 0, 1.0), (0, 1, 2.0), (1, 0, 2.0), (1, 1, 3.0)]
         );
         assert_eq!(entries("array real skew-symmetric", "2 2\n5\n"), [(0, 1, -5.0), (1, 0, 5.0)]);
+    });
+}
+
+#[test]
+fn an_exponent_of_three_digits_needs_no_letter() {
+    on_ranks(&[Backend::Cpu], |job| {
+        let value =
+            |word: &str| read(job, "a.mtx", format!("{GENERAL}1 1 1\n1 1 {word}\n")).map(|entries| entries[0].2);
+        assert_eq!(["0.25-101", "-.5+300", "1.5D-101"].map(value), [0.25e-101, -0.5e300, 1.5e-101].map(Ok));
+        assert!(["1-101", "0.25-10", "0.25-1010", "1.0+999"].map(value).iter().all(Result::is_err));
     });
 }
 
@@ -116,6 +130,9 @@ fn refusals_name_file_line_and_cause() {
             "%%MatrixMarket matrix coordinate real skew-symmetric\n2 2 1\n2 2 3\n",
             "%%MatrixMarket matrix coordinate real symmetric\n2 3 0\n",
             "1 1 1\n1 1 2\n",
+            "%%MatrixMarket matrix coordinate real symmetric\n3 3 5\n3 2 1\n2 3 1\n1 1 5\n2 1 3\n1 2 3\n",
+            "%%MatrixMarket matrix coordinate real skew-symmetric\n3 3 2\n1 3 -2\n3 1 2\n",
+            "%%MatrixMarket matrix coordinate real hermitian\n2 2 2\n2 1 2\n1 2 2\n",
         ];
         let files = bodies.map(|body| format!("{GENERAL}{body}")).into_iter().chain(others.map(String::from));
         let messages: Vec<String> = files.map(|text| read(job, "a.mtx", text).unwrap_err()).collect();

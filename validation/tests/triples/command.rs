@@ -26,6 +26,16 @@ fn assert_gives_pyscfs_energy(rankproof: &Rankproof, arguments: &str, backends: 
 }
 
 #[test]
+fn an_archive_takes_the_place_of_the_folder() {
+    let rankproof = with_water(|_| {});
+    let mut archive = tar::Builder::new(Vec::new());
+    archive.append_dir_all("molecule", rankproof.path("water")).unwrap();
+    std::fs::remove_dir_all(rankproof.path("water")).unwrap();
+    rankproof.write("water", archive.into_inner().unwrap());
+    assert_gives_pyscfs_energy(&rankproof, "--backend cpu --np 2", 1);
+}
+
+#[test]
 fn water_gives_pyscfs_energy_despite_a_slight_asymmetry() {
     let rankproof = with_water(|water| water.tensor(Tensor::T2)[[2, 3, 1, 4]] += 1e-12);
     assert_gives_pyscfs_energy(&rankproof, "--backend cpu --np 3", 1);

@@ -44,7 +44,12 @@ impl Triples {
 }
 
 fn calculation(folder: &Path) -> Result<Calculation<Files>> {
-    let inputs = Files::open(folder, |path| Ok(Box::new(NpyFile::open(path)?)))?;
+    let inputs = if folder.is_dir() {
+        Files::open(folder, |path| Ok(Box::new(NpyFile::open(path)?)))?
+    } else {
+        let mut open_member = NpyFile::open_archive(folder)?;
+        Files::open(folder, |path| Ok(Box::new(open_member(path)?)))?
+    };
     Shape::of(&inputs).map_err(as_bad_input)?;
     Ok(Calculation { name: folder.file_name().unwrap_or(folder.as_os_str()).display().to_string(), inputs })
 }

@@ -1,11 +1,10 @@
 //! The file's text, in chunks that end where a line does.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
+use rankproof_unpack::{Input, Reader};
 
 use super::Flaw;
 
@@ -13,22 +12,38 @@ use super::Flaw;
 const BYTES_PER_THREAD: usize = 1 << 20;
 const MOST_THREADS: usize = 32;
 
-pub(super) struct Chunks {
-    text: Box<dyn Read>,
+pub(super) struct Chunks<'a> {
+    text: Reader<'a>,
     chunk_bytes: usize,
     /// Read, but not yet handed out.
     pending: Vec<u8>,
 }
 
-fn unreadable(cause: impl ToString) -> Flaw {
+pub(super) fn unreadable(cause: impl ToString) -> Flaw {
     Flaw { line: None, cause: cause.to_string() }
 }
 
-impl Chunks {
-    pub fn open(path: &Path, threads: usize) -> Result<Self, Flaw> {
-        let file = File::open(path).map_err(unreadable)?;
-        let gzipped = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-        let bytes: Box<dyn Read> = if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+/// The SuiteSparse collection has a matrix as `NAME/NAME.mtx`, beside right-hand sides and the like.
+fn is_main_matrix(member: &Path) -> bool {
+    member
+        .parent()
+        .and_then(Path::file_name)
+        .is_some_and(|name| member.ends_with(Path::new(name).with_added_extension("mtx")))
+}
+
+impl<'a> Chunks<'a> {
+    pub fn new(input: &'a mut Input, threads: usize) -> Result<Self, Flaw> {
+        let main_matrices: Vec<_> =
+            input.members().filter(|member| is_main_matrix(member)).map(Path::to_owned).collect();
+        if let [only] = &main_matrices[..] {
+            input.member.get_or_insert_with(|| only.clone());
+        }
+        if input.members().any(|member| member == "format.npy") {
+            return Err(unreadable(
+                "this is a .npz from `scipy.sparse.save_npz`; save the matrix with `scipy.io.mmwrite`",
+            ));
+        }
+        let bytes = input.read("mtx").map_err(unreadable)?;
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         Ok(Self {
             text: Box::new(text),

@@ -69,7 +69,8 @@ fn index(line: &mut Scanner, what: &str, declared: usize) -> Result<u32, String>
     }
 }
 
-/// Gives an array's values their places, and mirrors a triangle. `first` entries come before these.
+/// Gives an array's values their places, and puts its mirror image after each entry off the diagonal of a
+/// symmetric matrix. `first` entries come before these.
 pub(super) fn complete(header: &Header, mut entries: Vec<Entry>, first: usize) -> Vec<Entry> {
     if header.banner.is_array && !entries.is_empty() {
         place(header, &mut entries, first);

@@ -117,8 +117,7 @@ impl<'a> Scanner<'a> {
     #[cold]
     fn unusual_value(&mut self) -> Result<f64, String> {
         let word = self.word();
-        // Fortran writes the exponent of a double with D.
-        match word.replace(['D', 'd'], "e").parse::<f64>() {
+        match from_fortran(&word).parse::<f64>() {
             Ok(value) if value.is_infinite() && word.contains(|letter: char| letter.is_ascii_digit()) => {
                 Err(format!("the value {} is too large for a double", quote(&word)))
             }
@@ -129,6 +128,17 @@ impl<'a> Scanner<'a> {
             }
             Err(_) => Err(format!("the value {} is not a number", quote(&word))),
         }
+    }
+}
+
+/// Fortran writes the exponent of a double with D, and one of three digits with no letter: `0.25-101`.
+fn from_fortran(word: &str) -> String {
+    match word.as_bytes() {
+        [.., b'0'..=b'9' | b'.', b'+' | b'-', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] if word.contains('.') => {
+            let (mantissa, exponent) = word.split_at(word.len() - 4);
+            format!("{mantissa}e{exponent}")
+        }
+        _ => word.replace(['D', 'd'], "e"),
     }
 }
 

@@ -7,12 +7,12 @@ use rankproof_harness::InputArray;
 use crate::validate::read_mirrored;
 use crate::{Inputs, Tensor};
 
-/// A folder with a `.npy` file for each [`Tensor`].
+/// A folder or an archive with a `.npy` file for each [`Tensor`].
 pub struct Files(Vec<(PathBuf, Box<dyn InputArray>)>);
 
 impl Files {
     /// Opens each file with `open`.
-    pub fn open(folder: &Path, open: impl Fn(&Path) -> Result<Box<dyn InputArray>>) -> Result<Self> {
+    pub fn open(folder: &Path, mut open: impl FnMut(&Path) -> Result<Box<dyn InputArray>>) -> Result<Self> {
         let paths = Tensor::ALL.map(|tensor| folder.join(format!("{tensor}.npy")));
         paths.into_iter().map(|path| open(&path).map(|array| (path, array))).collect::<Result<_>>().map(Self)
     }
