@@ -3,6 +3,11 @@
 /// The smallest subnormal: twice the most that one product loses to underflow.
 const UNDERFLOW: f64 = f64::from_bits(1);
 
+/// 2^`exponent`, for a normal result.
+pub const fn power_of_two(exponent: i64) -> f64 {
+    f64::from_bits(((1023 + exponent) as u64) << 52)
+}
+
 /// How far two evaluations of a dot product of `terms` products can differ, in any order, fused or
 /// not.
 ///

@@ -55,10 +55,10 @@ template <int CELLS> struct Batch {
   }
 };
 
-// Calls `Pass::add(batch, sums, peaks)` for each of this lane's batches. Fields that it ignores are not loaded.
+// Calls `pass.add(batch, sums, peaks)` for each of this lane's batches. Fields that it ignores are not loaded.
 template <class Pass, int CELLS>
 __device__ inline void reduce_cells(const Walk& walk, const double* x, const double* y,
-                                    const double* z, const exact::Workspace& workspace) {
+                                    const double* z, const exact::Workspace& workspace, Pass pass = Pass()) {
   constexpr int BATCH = CELLS * WARP;
   const auto load = [&](Batch<CELLS>& batch, int cell, u64 element) {
     batch.x[cell] = x[element], batch.y[cell] = y[element], batch.z[cell] = z[element];
@@ -78,7 +78,7 @@ __device__ inline void reduce_cells(const Walk& walk, const double* x, const dou
     }
     // Without this, the compiler moves each cell's loads behind the square root of the cell before.
     __syncwarp();
-    Pass::add(batch, sums, peaks);
+    pass.add(batch, sums, peaks);
   };
   exact::reduce<Pass::SUMS, Pass::PEAKS>((walk.cells + BATCH - 1) / BATCH, workspace, visit);
 }
@@ -135,6 +135,41 @@ struct AllTen {
   }
 };
 
+// The struct of rescale.rs, which explains it.
+struct Rescale {
+  double shift, factor;
+};
+
+// The places in `Reduction::ALL` that a second pass tells apart.
+enum Place : u32 { SCALAR_RMS_EXP = 3, VECTOR_MAX = 5, VECTOR_MIN = 6, VECTOR_RMS_EXP = 8, VECTOR_SUM = 9 };
+
+// The second pass of a reduction whose squares left the range. It is rare, so two kernels serve them all.
+template <bool IS_PEAK> struct Rescaled {
+  static constexpr int SUMS = !IS_PEAK, PEAKS = IS_PEAK;
+  Rescale rescale;
+  u32 place;
+
+  __device__ double apply(double cell) const { return (cell + rescale.shift) * rescale.factor; }
+
+  __device__ double operator()(double x, double y, double z) const {
+    const double squares = place < VECTOR_MAX ? square(x) : squared_length(x, y, z);
+    if (IS_PEAK) return place == VECTOR_MIN ? -sqrt(squares) : sqrt(squares);
+    return place == VECTOR_SUM ? sqrt(squares) : squares;
+  }
+
+  template <int CELLS> __device__ void add(Batch<CELLS> batch, exact::Sum* sums, exact::Peak* peaks) const {
+#pragma unroll
+    for (int cell = 0; cell < CELLS; cell++)
+      batch.x[cell] = apply(batch.x[cell]), batch.y[cell] = apply(batch.y[cell]), batch.z[cell] = apply(batch.z[cell]);
+    if constexpr (IS_PEAK) {
+      batch.add_to(peaks[0], *this);
+    } else {
+      if (place == SCALAR_RMS_EXP || place == VECTOR_RMS_EXP) batch = batch.exponentials();
+      batch.add_to(sums[0], *this);
+    }
+  }
+};
+
 // The cells of a lane in one batch. cuda.rs has the same.
 constexpr int SCALAR_CELLS = 8, VECTOR_CELLS = 4;
 
@@ -154,3 +189,12 @@ KERNEL(vector_rms, SumOf<VectorRms>, VECTOR_CELLS, 4)
 KERNEL(vector_rms_exp, SumOfExp<VectorRms>, VECTOR_CELLS, 4)
 KERNEL(vector_sum, SumOf<VectorSum>, VECTOR_CELLS, 4)
 KERNEL(all_ten, AllTen, VECTOR_CELLS, 2)
+
+#define RESCALED_KERNEL(name, IS_PEAK)                                                                \
+  extern "C" __global__ void __launch_bounds__(exact::THREADS)                                        \
+      name(Walk walk, const double* x, const double* y, const double* z, exact::Workspace workspace,  \
+           Rescale rescale, u32 place) {                                                              \
+    reduce_cells<Rescaled<IS_PEAK>, VECTOR_CELLS>(walk, x, y, z, workspace, {rescale, place});        \
+  }
+RESCALED_KERNEL(rescaled_sum, false)
+RESCALED_KERNEL(rescaled_peak, true)

@@ -6,7 +6,7 @@ use rankproof_ranks::Tally;
 
 use crate::block::{Run, Runs};
 use crate::kernels::{check_lengths, join};
-use crate::{Block, Error, Kernels, Kind, Reduction, exp};
+use crate::{Block, Error, Kernels, Kind, Reduction, Rescale, exp};
 
 const BATCH: usize = Accumulator::BATCH;
 /// The cells between two calls to fetch ahead.
@@ -27,20 +27,17 @@ impl Kernels for Cpu {
     }
 
     fn one(&self, reduction: Reduction, block: &Block, fields: [&[f64]; 3]) -> Result<Tally, Error> {
-        check_lengths(block, fields)?;
-        let fields = &fields[..reduction.components()];
-        let rows_fill_lines = block.strides[2] == 1 && block.extents[2] >= DOUBLES_PER_LINE;
-        let [tally] = over_pieces(
-            block,
-            fields.len(),
-            #[inline(always)]
-            |runs| match reduction {
-                Reduction::Scalar(Kind::Max) if rows_fill_lines => [extreme(runs, fields[0], |cell| cell)],
-                Reduction::Scalar(Kind::Min) if rows_fill_lines => [extreme(runs, fields[0], |cell| -cell)],
-                _ => tally_runs([reduction], runs, fields),
-            },
-        );
-        Ok(tally)
+        tally_one(reduction, None, block, fields)
+    }
+
+    fn rescaled(
+        &self,
+        reduction: Reduction,
+        rescale: Rescale,
+        block: &Block,
+        fields: [&[f64]; 3],
+    ) -> Result<Tally, Error> {
+        tally_one(reduction, Some(rescale), block, fields)
     }
 
     fn all(&self, block: &Block, fields: [&[f64]; 3]) -> Result<[Tally; 10], Error> {
@@ -49,9 +46,31 @@ impl Kernels for Cpu {
             block,
             fields.len(),
             #[inline(always)]
-            |runs| tally_runs(Reduction::ALL, runs, &fields),
+            |runs| tally_runs(Reduction::ALL, None, runs, &fields),
         ))
     }
+}
+
+fn tally_one(
+    reduction: Reduction,
+    rescale: Option<Rescale>,
+    block: &Block,
+    fields: [&[f64]; 3],
+) -> Result<Tally, Error> {
+    check_lengths(block, fields)?;
+    let fields = &fields[..reduction.components()];
+    let rows_fill_lines = block.strides[2] == 1 && block.extents[2] >= DOUBLES_PER_LINE;
+    let [tally] = over_pieces(
+        block,
+        fields.len(),
+        #[inline(always)]
+        |runs| match reduction {
+            Reduction::Scalar(Kind::Max) if rows_fill_lines => [extreme(runs, fields[0], |cell| cell)],
+            Reduction::Scalar(Kind::Min) if rows_fill_lines => [extreme(runs, fields[0], |cell| -cell)],
+            _ => tally_runs([reduction], rescale, runs, fields),
+        },
+    );
+    Ok(tally)
 }
 
 fn over_pieces<const N: usize>(
@@ -93,11 +112,24 @@ fn extreme(mut runs: Runs, field: &[f64], term: impl Fn(f64) -> f64) -> Tally {
 }
 
 #[inline(always)]
-fn tally_runs<const N: usize>(reductions: [Reduction; N], mut runs: Runs, fields: &[&[f64]]) -> [Tally; N] {
+fn tally_runs<const N: usize>(
+    reductions: [Reduction; N],
+    rescale: Option<Rescale>,
+    mut runs: Runs,
+    fields: &[&[f64]],
+) -> [Tally; N] {
     let mut running = reductions.map(|_| (Accumulator::default(), Peak::NONE));
     let mut copies = Copies([[0.0; BATCH]; 3]);
     let starts = [0, 1, 2].map(|field| fields[field % fields.len()].as_ptr());
-    while let Some(Batch { components: [x, y, z], len, ahead }) = copies.next_batch(&mut runs, fields) {
+    while let Some(Batch { components, len, ahead }) = copies.next_batch(&mut runs, fields) {
+        let rescaled;
+        let [x, y, z] = match rescale {
+            None => components,
+            Some(rescale) => {
+                rescaled = components.map(|cells| cells.map(|cell| rescale.apply(cell)));
+                rescaled.each_ref()
+            }
+        };
         let mut ahead = Ahead { fields: starts, is_vector: fields.len() > 1, cells: ahead };
         for (&reduction, (sum, peak)) in reductions.iter().zip(&mut running) {
             macro_rules! add {

@@ -5,7 +5,7 @@ use rankproof_ranks::Tally;
 
 use crate::kernels::{check_lengths, join};
 use crate::walk::Walk;
-use crate::{Block, Error, Kernels, Reduction};
+use crate::{Block, Error, Kernels, Reduction, Rescale};
 
 const REDUCE: Source = Source::with_headers(
     "reduce.cu",
@@ -35,6 +35,8 @@ struct Loaded {
     /// In the order of [`Reduction::ALL`].
     singles: Vec<Pass>,
     all: Pass,
+    rescaled_sum: Pass,
+    rescaled_peak: Pass,
 }
 
 #[derive(Debug)]
@@ -74,20 +76,23 @@ impl Cuda {
             reducer: Reducer::new(device)?,
             singles: Reduction::ALL.into_iter().map(single).collect::<Result<_, _>>()?,
             all: Pass { is_streaming: false, ..pass("all_ten", VECTOR_BATCH)? },
+            rescaled_sum: pass("rescaled_sum", VECTOR_BATCH)?,
+            rescaled_peak: pass("rescaled_peak", VECTOR_BATCH)?,
         })))
     }
 
-    /// `pass` is the kernel that computes `reductions`.
+    /// `pass` is the kernel that computes `reductions`. Only those of a second pass take a `rescale`.
     fn run<const N: usize>(
         &self,
         pass: &Pass,
         reductions: [Reduction; N],
+        rescale: Option<Rescale>,
         block: &Block,
         fields: [&DeviceSlice<f64>; 3],
     ) -> Result<[Tally; N], Error> {
         check_lengths(block, fields)?;
         let Some(walk) = Walk::of(block) else {
-            let [first, second] = block.halves().map(|half| self.run(pass, reductions, &half, fields));
+            let [first, second] = block.halves().map(|half| self.run(pass, reductions, rescale, &half, fields));
             return Ok(join(first?, second?));
         };
         let [x, y, z] = fields.map(|field| &field[block.first..]);
@@ -102,7 +107,13 @@ impl Cuda {
         };
         // SAFETY: `check_lengths` keeps every cell inside the fields, and the kernel makes these sums and peaks.
         let launch = |workspace: Parameter| unsafe {
-            launch!(pass.kernel, grid, Parameter::of_struct(&walk), x, y, z, workspace)
+            let (walk, place) = (Parameter::of_struct(&walk), reductions[0].place() as u32);
+            match &rescale {
+                None => launch!(pass.kernel, grid, walk, x, y, z, workspace),
+                Some(rescale) => {
+                    launch!(pass.kernel, grid, walk, x, y, z, workspace, Parameter::of_struct(rescale), place)
+                }
+            }
         };
         Ok(self.0.reducer.run((N - peaks, peaks), launch, read)?)
     }
@@ -116,10 +127,21 @@ impl Kernels for Cuda {
     }
 
     fn one(&self, reduction: Reduction, block: &Block, fields: [&DeviceSlice<f64>; 3]) -> Result<Tally, Error> {
-        self.run(&self.0.singles[reduction.place()], [reduction], block, fields).map(|[tally]| tally)
+        self.run(&self.0.singles[reduction.place()], [reduction], None, block, fields).map(|[tally]| tally)
+    }
+
+    fn rescaled(
+        &self,
+        reduction: Reduction,
+        rescale: Rescale,
+        block: &Block,
+        fields: [&DeviceSlice<f64>; 3],
+    ) -> Result<Tally, Error> {
+        let pass = if reduction.kind().is_extreme() { &self.0.rescaled_peak } else { &self.0.rescaled_sum };
+        self.run(pass, [reduction], Some(rescale), block, fields).map(|[tally]| tally)
     }
 
     fn all(&self, block: &Block, fields: [&DeviceSlice<f64>; 3]) -> Result<[Tally; 10], Error> {
-        self.run(&self.0.all, Reduction::ALL, block, fields)
+        self.run(&self.0.all, Reduction::ALL, None, block, fields)
     }
 }

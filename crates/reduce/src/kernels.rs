@@ -1,7 +1,7 @@
 use rankproof_numerics::{Array, Memory};
 use rankproof_ranks::Tally;
 
-use crate::{Block, Error, Reduction};
+use crate::{Block, Error, Reduction, Rescale};
 
 /// This rank's part of a field: a `[f64]` on the CPU, a `DeviceSlice<f64>` on a GPU.
 pub type Field<K> = <<K as Kernels>::Memory as Memory>::Slice<f64>;
@@ -19,6 +19,15 @@ pub trait Kernels: Clone {
 
     /// The tally of one reduction. A scalar one reads only the first field.
     fn one(&self, reduction: Reduction, block: &Block, fields: [&Field<Self>; 3]) -> Result<Tally, Error>;
+
+    /// The same of rescaled cells, for a reduction that [`Rescale::after`] gives a second pass.
+    fn rescaled(
+        &self,
+        reduction: Reduction,
+        rescale: Rescale,
+        block: &Block,
+        fields: [&Field<Self>; 3],
+    ) -> Result<Tally, Error>;
 
     /// The tallies of [`Reduction::ALL`].
     fn all(&self, block: &Block, fields: [&Field<Self>; 3]) -> Result<[Tally; 10], Error>;

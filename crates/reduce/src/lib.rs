@@ -4,7 +4,7 @@
 //! Each rank describes its own cells with a [`Block`], and may have none. Each operation in a term is
 //! rounded; the terms are summed exactly and rounded once. So every result has the same bits on every
 //! backend, rank count and thread count. A NaN in any cell gives NaN, −0 is less than +0, and a zero
-//! sum is +0.
+//! sum is +0. Where squares overflow or underflow, a second pass over scaled cells finds the result.
 //!
 //! ```
 //! use rankproof_reduce::{Block, Cpu, Grid, Group, Kind, mpi};
@@ -34,6 +34,7 @@ mod kernels;
 mod reduction;
 #[cfg(feature = "suite")]
 pub mod reference;
+mod rescale;
 mod walk;
 
 pub use block::Block;
@@ -46,3 +47,4 @@ pub use kernels::{Field, Kernels};
 pub use rankproof_gpu::{Device, cudarc};
 pub use rankproof_ranks::{Group, mpi};
 pub use reduction::{Kind, Reduction};
+pub use rescale::Rescale;

@@ -1,13 +1,16 @@
 //! The definitions, cell by cell, with big integers for the sums and the standard library's `exp`.
 
-use std::ops::Add;
+use std::ops::{Add, Range};
 
 use rankproof_harness::ReferenceSum;
-use rankproof_numerics::bounds::dot_bound;
-use rankproof_numerics::threads;
+use rankproof_numerics::bounds::{dot_bound, power_of_two};
+use rankproof_numerics::{Comparison, threads};
 use rankproof_ranks::Group;
 
-use crate::{Kind, Reduction};
+use crate::{Kind, Reduction, Rescale};
+
+/// No `rms-exp` in this range comes from a second pass, whichever `exp` computed it.
+const ONE_PASS: Range<f64> = power_of_two(-399)..power_of_two(479);
 
 /// The term of one cell. A scalar reduction reads only the first component.
 pub fn term(reduction: Reduction, [x, y, z]: [f64; 3]) -> f64 {
@@ -26,6 +29,7 @@ pub fn term(reduction: Reduction, [x, y, z]: [f64; 3]) -> f64 {
 #[derive(Clone, Debug)]
 pub struct Partial {
     kind: Kind,
+    rescale: Option<Rescale>,
     cells: usize,
     /// The maximum or minimum, if that is the kind.
     pub extreme: f64,
@@ -37,13 +41,22 @@ impl Partial {
     /// Of no cells.
     pub fn empty(kind: Kind) -> Self {
         let extreme = if kind == Kind::Max { f64::NEG_INFINITY } else { f64::INFINITY };
-        Self { kind, cells: 0, extreme, sum: ReferenceSum::default() }
+        Self { kind, rescale: None, cells: 0, extreme, sum: ReferenceSum::default() }
     }
 
     /// Of every element of `fields`.
-    pub fn of(reduction: Reduction, [x, y, z]: [&[f64]; 3]) -> Self {
+    pub fn of(reduction: Reduction, fields: [&[f64]; 3]) -> Self {
+        Self::of_pass(reduction, None, fields)
+    }
+
+    /// The same in a first pass, or with a `rescale` in a second.
+    pub fn of_pass(reduction: Reduction, rescale: Option<Rescale>, [x, y, z]: [&[f64]; 3]) -> Self {
         let (kind, cells) = (reduction.kind(), x.len());
-        let (empty, term) = (Self::empty(kind), |cell: usize| term(reduction, [x[cell], y[cell], z[cell]]));
+        let empty = Self { rescale, ..Self::empty(kind) };
+        let term = |cell: usize| {
+            let cell = [x[cell], y[cell], z[cell]];
+            term(reduction, rescale.map_or(cell, |Rescale { shift, factor }| cell.map(|f| (f + shift) * factor)))
+        };
         if kind.is_extreme() {
             let pick = |left, right| pick(kind, left, right);
             let extreme =
@@ -59,6 +72,7 @@ impl Partial {
         let extremes = group.all_gather(&self.extreme.to_bits()).into_iter().map(f64::from_bits);
         Self {
             kind: self.kind,
+            rescale: self.rescale,
             cells: group.total(self.cells),
             extreme: extremes.fold(self.extreme, |left, right| pick(self.kind, left, right)),
             sum: self.sum.across(group),
@@ -77,13 +91,26 @@ impl Partial {
 
     /// The result.
     pub fn value(&self) -> f64 {
-        if self.kind.is_extreme() { self.extreme } else { self.finish(self.sum.round()) }
+        let value = if self.kind.is_extreme() { self.extreme } else { self.finish(self.sum.round()) };
+        self.rescale.map_or(value, |Rescale { shift, factor }| value * (-shift).exp() / factor)
+    }
+
+    /// Holds a backend's `result` against this one.
+    pub fn compare(&self, result: f64) -> Comparison {
+        match self.kind {
+            Kind::RmsExp => within_up_to_overflow(result, self.value(), self.value_bound()),
+            _ => Comparison::same_bits(&[result], |_| self.value()),
+        }
     }
 
     /// How far a backend's result may lie from this one: a larger sum never gives a smaller result.
     pub fn value_bound(&self) -> f64 {
         if self.kind != Kind::RmsExp {
             return 0.0;
+        }
+        if !ONE_PASS.contains(&self.value()) {
+            // The root halves the sum's 9ε. The mean and the root add 1.5ε, e^±512 and its product 3ε.
+            return dot_bound(9, self.value());
         }
         let (sum, slack) = (self.sum.round(), self.sum_bound());
         let [low, high] = [sum - slack, sum + slack].map(|sum| self.finish(sum.clamp(0.0, f64::MAX)));
@@ -101,11 +128,18 @@ impl Add for Partial {
     fn add(self, other: Self) -> Self {
         Self {
             kind: self.kind,
+            rescale: self.rescale,
             cells: self.cells + other.cells,
             extreme: pick(self.kind, self.extreme, other.extreme),
             sum: self.sum + other.sum,
         }
     }
+}
+
+/// Within `bound` of the largest double, one `exp` may overflow where the other does not.
+pub(crate) fn within_up_to_overflow(actual: f64, expected: f64, bound: f64) -> Comparison {
+    let [actual, expected] = [actual, expected].map(|value| if value == f64::INFINITY { f64::MAX } else { value });
+    Comparison::within(&[actual], |_| (expected, bound))
 }
 
 fn pick(kind: Kind, left: f64, right: f64) -> f64 {

@@ -1,13 +1,9 @@
+use rankproof_numerics::bounds::power_of_two;
 use rankproof_numerics::{Array, ExactSum};
 use rankproof_ranks::Group;
 
 use crate::error::check_length;
 use crate::{Error, Kernels, Terms, Update, Vector};
-
-/// 2^`exponent`, for a normal result.
-const fn power_of_two(exponent: i64) -> f64 {
-    f64::from_bits(((1023 + exponent) as u64) << 52)
-}
 
 /// Beside a sum of squares this large, the squares that underflowed do not count.
 const LEAST_SAFE_SQUARES: f64 = power_of_two(-900);

@@ -29,6 +29,30 @@ fn one_field_has_the_scalar_cases_and_three_have_all() {
     assert!(report.cases.iter().all(|case| case.seconds.as_ref().unwrap().samples.len() == 100));
 }
 
+fn check_results_past_the_range_of_squares(backend: &str) {
+    let rankproof = Rankproof::in_scratch();
+    // The last is where exp(f)² reaches the largest double.
+    for size in [1e200, 1e-200, 400.0, f64::MAX.ln() / 2.0] {
+        write_npy(&rankproof.path("x.npy"), &[2, 1, 1], &[size; 2]);
+        let arguments = format!("reduce --input x.npy,x.npy,x.npy --backend {backend} --np 3 --repeat 1");
+        rankproof.run(&format!("{arguments} --json run.json")).expect_status(0);
+        let report = rankproof.report("run.json");
+        assert_eq!(value(&report, "reduce/scalar/rms"), Some(size));
+        approx::assert_ulps_eq!(value(&report, "reduce/scalar/rms-exp").unwrap(), size.exp());
+    }
+}
+
+#[test]
+fn results_past_the_range_of_squares_are_right_and_pass() {
+    check_results_past_the_range_of_squares("cpu");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_results_past_the_range_of_squares_are_right_and_pass() {
+    check_results_past_the_range_of_squares("cuda");
+}
+
 #[test]
 fn the_csv_grows_by_the_original_columns_and_a_label_stays_text() {
     let rankproof = with_fields();

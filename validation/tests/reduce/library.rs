@@ -6,7 +6,7 @@ use rankproof_harness::Backend;
 use rankproof_numerics::{Comparison, Memory, Seeded};
 use rankproof_ranks::{Group, Partition};
 use rankproof_reduce::reference::Partial;
-use rankproof_reduce::{Block, Cpu, Cuda, Error, Grid, Kernels, Kind, Reduction, Results};
+use rankproof_reduce::{Block, Cpu, Cuda, Error, Grid, Kernels, Kind, Reduction, Rescale, Results};
 use rankproof_validation::{Job, RANK_COUNTS, on_ranks};
 
 /// Three fields in C order, and how a rank lays out its planes of them.
@@ -110,11 +110,8 @@ fn check_sample<K: Kernels>(job: &Job, alone: &Group, kernels: &K, sample: Sampl
         ensure!(comparison.passed(), "{:?}", comparison.first_bad);
     }
     for reduction in Reduction::ALL.into_iter().filter(|_| job.world.group.is_root()) {
-        let expected = Partial::of(reduction, slices);
-        let comparison = match reduction.kind() {
-            Kind::RmsExp => Comparison::within(&[plain[reduction]], |_| (expected.value(), expected.value_bound())),
-            _ => Comparison::same_bits(&[plain[reduction]], |_| expected.value()),
-        };
+        let rescale = Rescale::after(reduction, Partial::of(reduction, slices).value());
+        let comparison = Partial::of_pass(reduction, rescale, slices).compare(plain[reduction]);
         ensure!(comparison.passed(), "{reduction}: {:?}", comparison.first_bad);
     }
     Ok(())
@@ -148,6 +145,34 @@ fn check_known_answers<K: Kernels>(alone: &Group, kernels: &K) {
     }
 }
 
+fn check_squares_out_of_range<K: Kernels>(alone: &Group, kernels: &K) {
+    const CELLS: usize = 1000;
+    let results = |cell: [f64; 3]| both_ways(alone, kernels, Block::contiguous(CELLS), &cell.map(|f| vec![f; CELLS]));
+    for size in [5e-324, 2f64.powi(-700), 2f64.powi(-530), 2f64.powi(510), 2f64.powi(1000), 0.0, f64::INFINITY] {
+        for results in results([-3.0 * size, 4.0 * size, 0.0]) {
+            assert_eq!(results[Reduction::Scalar(Kind::Rms)], 3.0 * size);
+            let lengths = [Kind::Max, Kind::Min, Kind::Rms, Kind::Sum].map(|kind| results[Reduction::Vector(kind)]);
+            assert_eq!(lengths, [5.0, 5.0, 5.0, 5.0 * CELLS as f64].map(|length| length * size));
+        }
+    }
+    for exponent in [-700.0, -400.0, 354.0, 400.0, 709.0] {
+        for results in results([exponent; 3]) {
+            let [scalar, vector] = [Reduction::Scalar, Reduction::Vector].map(|field| results[field(Kind::RmsExp)]);
+            approx::assert_relative_eq!(scalar / exponent.exp(), 1.0, max_relative = 2e-15);
+            approx::assert_relative_eq!(vector / exponent.exp(), 3f64.sqrt(), max_relative = 2e-15);
+        }
+    }
+    // The shortest vector is found beside one whose square overflows, and e⁷¹¹ itself is no double.
+    let mut fields = [(); 3].map(|()| vec![0.0; 100]);
+    fields[0].fill(1e-200);
+    (fields[0][7], fields[1][50]) = (711.0, 1e200);
+    for results in both_ways(alone, kernels, Block::contiguous(100), &fields) {
+        assert_eq!([Kind::Min, Kind::Max].map(|kind| results[Reduction::Vector(kind)]), [1e-200, 1e200]);
+        let expected = 700f64.exp() / 10.0 * 11f64.exp();
+        approx::assert_relative_eq!(results[Reduction::Scalar(Kind::RmsExp)], expected, max_relative = 2e-15);
+    }
+}
+
 fn check_one_nan<K: Kernels>(job: &Job, kernels: &K) {
     const CELLS: usize = 2500;
     job.on_counts(&[3], |site| {
@@ -177,6 +202,7 @@ fn check_errors<K: Kernels>(group: &Group, kernels: &K) {
 fn check_library<K: Kernels>(job: &Job, kernels: &K, samples_to_try: u32) {
     let alone = job.world.group.split(job.world.group.rank());
     job.on_counts(&[1], |_| check_known_answers(&alone, kernels));
+    job.on_counts(&[1], |_| check_squares_out_of_range(&alone, kernels));
     check_one_nan(job, kernels);
     check_errors(&job.world.group, kernels);
     job.for_all(samples_to_try, samples(), |sample| check_sample(job, &alone, kernels, sample));

@@ -1,4 +1,4 @@
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
 use anyhow::Result;
@@ -8,7 +8,7 @@ use rankproof_ranks::{Group, Partition, deadline};
 
 use super::{Fields, Pass};
 use crate::reference::Partial;
-use crate::{Block, Reduction};
+use crate::{Block, Reduction, Rescale};
 
 /// The original's width, for its sixth-order stencils.
 pub(super) const GHOSTS: usize = 3;
@@ -24,6 +24,8 @@ pub(super) struct Problem<'a> {
     reductions: Vec<Reduction>,
     /// One for each of `reductions`.
     expected: OnceCell<Vec<Partial>>,
+    /// The second passes that have been asked for.
+    rescaled: RefCell<Vec<(Reduction, Rescale, Partial)>>,
 }
 
 impl<'a> Problem<'a> {
@@ -36,7 +38,15 @@ impl<'a> Problem<'a> {
         let own = if own.iter().any(Range::is_empty) { Default::default() } else { own };
         let is_needed = |reduction: &Reduction| passes.iter().any(|pass| pass.reductions().contains(reduction));
         let reductions = Reduction::ALL.into_iter().filter(is_needed).collect();
-        Self { group, fields, seed: site.seed, own, reductions, expected: OnceCell::new() }
+        Self {
+            group,
+            fields,
+            seed: site.seed,
+            own,
+            reductions,
+            expected: OnceCell::new(),
+            rescaled: RefCell::default(),
+        }
     }
 
     fn extents(&self) -> [usize; 3] {
@@ -77,22 +87,39 @@ impl<'a> Problem<'a> {
         Ok(field)
     }
 
-    /// The reference on this rank's cells. It reads them afresh, so it knows nothing of ghosts and strides.
-    pub fn expected(&self, reduction: Reduction) -> &Partial {
-        let place = self.reductions.iter().position(|&known| known == reduction).expect("a pass has this reduction");
-        &self.expected.get_or_init(|| {
-            let empty = self.reductions.iter().map(|reduction| Partial::empty(reduction.kind())).collect();
-            self.slabs().fold(empty, |so_far: Vec<_>, slab| {
-                let read = |component| self.fields.read(component, &slab, self.seed);
-                let cells: Vec<_> = (0..self.components()).map(read).collect();
-                let cells = std::array::from_fn(|component| &cells[component % cells.len()][..]);
-                so_far
-                    .into_iter()
-                    .zip(&self.reductions)
-                    .map(|(so_far, &reduction)| so_far + Partial::of(reduction, cells))
-                    .collect()
-            })
-        })[place]
+    /// The reference on this rank's cells, in the first pass or in a second.
+    pub fn expected(&self, reduction: Reduction, rescale: Option<Rescale>) -> Partial {
+        let Some(rescale) = rescale else {
+            let place =
+                self.reductions.iter().position(|&known| known == reduction).expect("a pass has this reduction");
+            return self.expected.get_or_init(|| self.reference(&self.reductions, None))[place].clone();
+        };
+        let mut known = self.rescaled.borrow_mut();
+        if let Some((.., partial)) = known.iter().find(|known| (known.0, known.1) == (reduction, rescale)) {
+            return partial.clone();
+        }
+        known.push_mut((reduction, rescale, self.reference(&[reduction], Some(rescale)).remove(0))).2.clone()
+    }
+
+    /// The reference on all cells. Collective.
+    pub fn expected_result(&self, reduction: Reduction) -> Partial {
+        let first_pass = self.expected(reduction, None).across(&self.group);
+        match Rescale::after(reduction, first_pass.value()) {
+            None => first_pass,
+            rescale => self.expected(reduction, rescale).across(&self.group),
+        }
+    }
+
+    /// It reads the cells afresh, so it knows nothing of ghosts and strides.
+    fn reference(&self, reductions: &[Reduction], rescale: Option<Rescale>) -> Vec<Partial> {
+        let of_no_cells = reductions.iter().map(|&reduction| Partial::of_pass(reduction, rescale, [&[]; 3])).collect();
+        self.slabs().fold(of_no_cells, |so_far: Vec<_>, slab| {
+            let read = |component| self.fields.read(component, &slab, self.seed);
+            let cells: Vec<_> = (0..self.components()).map(read).collect();
+            let cells = std::array::from_fn(|component| &cells[component % cells.len()][..]);
+            let add = |(so_far, &reduction)| so_far + Partial::of_pass(reduction, rescale, cells);
+            so_far.into_iter().zip(reductions).map(add).collect()
+        })
     }
 
     /// This rank's cells, a few planes at a time.

@@ -7,7 +7,8 @@ use rankproof_ranks::Tally;
 
 use super::Pass;
 use super::problem::Problem;
-use crate::{Grid, Kernels, Kind};
+use crate::reference::{Partial, within_up_to_overflow};
+use crate::{Grid, Kernels, Kind, Reduction, Rescale};
 
 type Buffer<K> = <<K as Kernels>::Memory as Memory>::Buffer<f64>;
 
@@ -40,13 +41,21 @@ impl<'a, K: Kernels> Resident<'a, K> {
     }
 }
 
+/// What this rank found for one reduction.
+#[derive(Default)]
+struct Tallies {
+    first: Tally,
+    second: Option<(Rescale, Tally)>,
+}
+
 /// One pass over the fields.
 pub(super) struct PassTrial<'a, K: Kernels> {
     problem: &'a Problem<'a>,
     fields: &'a [Buffer<K>],
     grid: Grid<K>,
     pass: Pass,
-    own: Vec<Tally>,
+    /// In the order of [`Reduction::ALL`].
+    own: [Tallies; 10],
     values: Vec<f64>,
 }
 
@@ -54,7 +63,7 @@ impl<'a, K: Kernels> PassTrial<'a, K> {
     pub fn new(resident: &'a Resident<K>, pass: Pass) -> Result<Self> {
         let (problem, count) = (resident.problem, pass.reductions().len());
         let (fields, grid) = (resident.fields()?, Grid::new(&problem.group, resident.kernels, problem.block())?);
-        Ok(Self { problem, fields, grid, pass, own: vec![Tally::default(); count], values: vec![0.0; count] })
+        Ok(Self { problem, fields, grid, pass, own: Default::default(), values: vec![0.0; count] })
     }
 }
 
@@ -66,9 +75,13 @@ impl<K: Kernels> Trial for PassTrial<'_, K> {
 
     fn execute(&mut self, fault: &mut Fault) -> Result<()> {
         let fields = std::array::from_fn(|component| &*self.fields[component % self.fields.len()]);
-        let tap = &mut |tallies: &mut [Tally]| {
-            offer(fault, self.pass.reductions()[0].kind(), &mut tallies[0]);
-            self.own.clone_from_slice(tallies);
+        let tap = &mut |reduction: Reduction, rescale: Option<Rescale>, tally: &mut Tally| {
+            offer(fault, reduction.kind(), tally);
+            let own = &mut self.own[reduction.place()];
+            own.second = rescale.map(|rescale| (rescale, tally.clone()));
+            if rescale.is_none() {
+                own.first = tally.clone();
+            }
         };
         match self.pass {
             Pass::One(reduction) => self.values[0] = self.grid.tapped_one(reduction, fields, tap)?,
@@ -79,35 +92,37 @@ impl<K: Kernels> Trial for PassTrial<'_, K> {
 
     fn observe(&mut self, evidence: &mut Evidence) -> Result<()> {
         let (problem, reductions) = (self.problem, self.pass.reductions());
-        for (&reduction, own) in reductions.iter().zip(&self.own) {
-            let (name, expected) = (format!("{reduction} on this rank"), || problem.expected(reduction));
-            match reduction.kind() {
-                kind @ (Kind::Max | Kind::Min) => evidence.own(&name, &Host, &[kind.finish(own, 1)], 0, |extreme| {
-                    let expected = expected().extreme;
-                    Comparison::same_bits(extreme, |_| expected)
-                }),
-                Kind::Rms | Kind::Sum => evidence.own_sum(&name, &own.sum, || expected().sum.compare(&own.sum)),
-                Kind::RmsExp => evidence.own_sum(&name, &own.sum, || {
-                    let reference = (expected().sum.round(), expected().sum_bound());
-                    Comparison::within(&[own.sum.round()], |_| reference)
-                }),
-            }?;
+        for &reduction in reductions {
+            let (name, kind) = (format!("{reduction} on this rank"), reduction.kind());
+            let Tallies { first, second } = &self.own[reduction.place()];
+            // A fault can decide whether there is a second pass, so that is no step of its own.
+            let check = || {
+                let compare = |rescale, tally| compare_tally(kind, tally, &problem.expected(reduction, rescale));
+                let of_second = second.as_ref().map(|(rescale, tally)| compare(Some(*rescale), tally));
+                compare(None, first).and(of_second.unwrap_or_default())
+            };
+            match kind.is_extreme() {
+                true => evidence.own(&name, &Host, &[kind.finish(first, 1)], 0, |_| check())?,
+                false => evidence.own_sum(&name, &first.sum, check)?,
+            }
         }
         evidence.combined("result", &self.values, |values| {
-            let compare = |(index, &reduction)| {
-                let (value, expected) = (&values[index..=index], problem.expected(reduction).across(&problem.group));
-                let comparison = match reduction.kind() {
-                    Kind::RmsExp => Comparison::within(value, |_| (expected.value(), expected.value_bound())),
-                    _ => Comparison::same_bits(value, |_| expected.value()),
-                };
-                comparison.starting_at(index)
-            };
+            let compare =
+                |(index, &reduction)| problem.expected_result(reduction).compare(values[index]).starting_at(index);
             reductions.iter().enumerate().map(compare).fold(Comparison::default(), Comparison::and)
         })
     }
 
     fn work(&self) -> Work {
         Work::per_element(self.problem.block().cells(), (self.pass.components() * size_of::<f64>()) as u64, 0)
+    }
+}
+
+fn compare_tally(kind: Kind, tally: &Tally, expected: &Partial) -> Comparison {
+    match kind {
+        Kind::Max | Kind::Min => Comparison::same_bits(&[kind.finish(tally, 1)], |_| expected.extreme),
+        Kind::Rms | Kind::Sum => expected.sum.compare(&tally.sum),
+        Kind::RmsExp => within_up_to_overflow(tally.sum.round(), expected.sum.round(), expected.sum_bound()),
     }
 }
 
