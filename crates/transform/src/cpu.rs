@@ -107,6 +107,12 @@ impl Worker for Cpu {
         Ok(())
     }
 
+    #[cfg(feature = "suite")]
+    fn poison(&self) -> Result<(), BackendError> {
+        let Space { intermediate, s, .. } = &mut *lock(&self.space);
+        Host.fill(intermediate, f64::NAN).and(Host.fill(s, f64::NAN))
+    }
+
     fn clear_sum(&self) -> Result<(), BackendError> {
         lock(&self.space).next_term = Accum::Replace;
         Ok(())

@@ -260,6 +260,20 @@ impl Worker for Pipeline {
         })
     }
 
+    #[cfg(feature = "suite")]
+    fn poison(&self) -> Result<()> {
+        for slot in &self.slots {
+            let Slot { matrices, weights, results, .. } = &mut *lock(slot);
+            for lane in [matrices, weights, results] {
+                self.compute.fill(&mut lane.device, f64::NAN)?;
+                rankproof_numerics::Host.fill(&mut lane.staging, f64::NAN)?;
+            }
+        }
+        lock(&self.staged_sum).fill(f64::NAN);
+        lock(&self.products).poison(&self.compute)?;
+        self.compute.synchronize()
+    }
+
     fn clear_sum(&self) -> Result<()> {
         lock(&self.products).clear_sum();
         Ok(())

@@ -27,7 +27,6 @@
 #[cfg(feature = "suite")]
 pub mod cases;
 mod cpu;
-mod crew;
 mod cuda;
 mod error;
 mod gram;
@@ -41,8 +40,8 @@ mod schedule;
 #[cfg(feature = "suite")]
 mod vendor;
 mod worker;
+mod workers;
 
-pub use crew::Workers;
 pub use cuda::SOURCES;
 pub use error::Error;
 pub use gram::Gram;
@@ -50,3 +49,4 @@ pub use plan::{Matrix, Op};
 pub use product::Product;
 pub use rankproof_gpu::{Device, Pinned, cudarc};
 pub use rankproof_ranks::{Group, mpi};
+pub use workers::Workers;

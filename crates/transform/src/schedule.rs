@@ -39,7 +39,7 @@ pub(crate) struct Schedule<'a> {
 
 /// How many of the first members work, and on how many threads each GPU, or else each of them.
 #[derive(Clone, Copy)]
-struct Staff {
+struct ThreadPlan {
     members: usize,
     threads_each: usize,
 }
@@ -49,48 +49,48 @@ impl Schedule<'_> {
         if items.count == 0 {
             return Ok(());
         }
-        let staff = self.staff(&items);
-        let Some(pace) = self.pace else { return self.run_shares(items, staff) };
-        let outcome = self.run_queue(items, staff, pace);
+        let thread_plan = self.thread_plan(&items);
+        let Some(pace) = self.pace else { return self.run_shares(items, thread_plan) };
+        let outcome = self.run_queue(items, thread_plan, pace);
         lock(pace).end_batch();
         outcome
     }
 
-    fn staff(&self, items: &Items) -> Staff {
+    fn thread_plan(&self, items: &Items) -> ThreadPlan {
         let threads = rayon::current_num_threads();
         let cpus = (self.members.len() - self.gpus).min(threads).min(items.count);
         if self.gpus == 0 {
             // A few large items would not come out even.
             let together = self.plan.flops() > FLOPS_OF_A_LARGE_ITEM && items.count < 8 * cpus;
             let members = if together { 1 } else { cpus };
-            return Staff { members, threads_each: threads / members };
+            return ThreadPlan { members, threads_each: threads / members };
         }
         // A thread does more by feeding a GPU than by multiplying, so the GPUs are served first.
         let threads_each = self.members[0].worker.threads_wanted(items).min(threads / self.gpus).max(1);
         let spare = cpus.min(threads.saturating_sub(self.gpus * threads_each));
         let overhead = SECONDS_TO_WAKE_THE_POOL + (spare * self.plan.sum_len()) as f64 * SECONDS_TO_MERGE_AN_ELEMENT;
         let is_of_use = self.pace.is_some_and(|pace| lock(pace).cpu_pays(items.count, spare, overhead));
-        Staff { members: self.gpus + if is_of_use { spare } else { 0 }, threads_each }
+        ThreadPlan { members: self.gpus + if is_of_use { spare } else { 0 }, threads_each }
     }
 
     /// Member m takes the m-th of nearly equal runs of items.
-    fn run_shares(&self, items: Items, staff: Staff) -> Result<(), BackendError> {
+    fn run_shares(&self, items: Items, thread_plan: ThreadPlan) -> Result<(), BackendError> {
         let rest = Mutex::new((0, items));
-        self.on_threads(staff, |_| {
+        self.on_threads(thread_plan, |_| {
             // Shares are cut off in order, so a thread becomes the member whose turn it is.
             let (member, mut share) = {
                 let (next, rest) = &mut *lock(&rest);
-                let share = rest.take(self.plan, rest.count.div_ceil(staff.members - *next));
+                let share = rest.take(self.plan, rest.count.div_ceil(thread_plan.members - *next));
                 (std::mem::replace(next, *next + 1), share)
             };
             let supply = &mut |most| self.hand_to(member, share.take(self.plan, most));
-            self.members[member].worker.drain(supply, staff.threads_each)
+            self.members[member].worker.drain(supply, thread_plan.threads_each)
         })
     }
 
-    fn run_queue(&self, items: Items, staff: Staff, pace: &Mutex<Pace>) -> Result<(), BackendError> {
+    fn run_queue(&self, items: Items, thread_plan: ThreadPlan, pace: &Mutex<Pace>) -> Result<(), BackendError> {
         let queue = Mutex::new(items);
-        self.on_threads(staff, |member| {
+        self.on_threads(thread_plan, |member| {
             let is_helper = self.gpus > 0 && member >= self.gpus;
             let (start, mut taken) = (Instant::now(), 0);
             let supply = &mut |most: usize| {
@@ -101,13 +101,13 @@ impl Schedule<'_> {
                     if taken > 0 {
                         pace.saw_cpu(start.elapsed().as_secs_f64() / taken as f64);
                     }
-                    allowance = pace.cpu_allowance(queue.count, staff.members - self.gpus);
+                    allowance = pace.cpu_allowance(queue.count, thread_plan.members - self.gpus);
                 }
                 let items = queue.take(self.plan, most.min(allowance));
                 taken += items.count;
                 self.hand_to(member, items)
             };
-            self.members[member].worker.drain(supply, if is_helper { 1 } else { staff.threads_each })?;
+            self.members[member].worker.drain(supply, if is_helper { 1 } else { thread_plan.threads_each })?;
             if member < self.gpus && taken > 0 {
                 lock(pace).saw_gpus(start.elapsed().as_secs_f64() / (taken * self.gpus) as f64);
             }
@@ -122,13 +122,13 @@ impl Schedule<'_> {
         (items.count > 0).then_some(items)
     }
 
-    /// Calls `work` with each number below `staff.members`, each on a thread of its own.
+    /// Calls `work` with each number below `thread_plan.members`, each on a thread of its own.
     fn on_threads(
         &self,
-        staff: Staff,
+        thread_plan: ThreadPlan,
         work: impl Fn(usize) -> Result<(), BackendError> + Sync,
     ) -> Result<(), BackendError> {
-        if staff.members == 1 {
+        if thread_plan.members == 1 {
             return work(0);
         }
         let outcome = Mutex::new(Ok(()));
@@ -139,11 +139,11 @@ impl Schedule<'_> {
         };
         std::thread::scope(|scope| {
             // There may be more GPUs than threads.
-            for number in rayon::current_num_threads()..staff.members {
+            for number in rayon::current_num_threads()..thread_plan.members {
                 scope.spawn(move || attempt(number));
             }
             // Unlike spawned jobs, these cannot queue up behind each other on one thread.
-            rayon::broadcast(|thread| (thread.index() < staff.members).then(|| attempt(thread.index())));
+            rayon::broadcast(|thread| (thread.index() < thread_plan.members).then(|| attempt(thread.index())));
         });
         lock(&outcome).clone()
     }
@@ -183,6 +183,11 @@ mod tests {
         }
 
         fn read_sum(&self, _: &mut [f64], _: Mode) -> Result<(), BackendError> {
+            unreachable!("a schedule only drains")
+        }
+
+        #[cfg(feature = "suite")]
+        fn poison(&self) -> Result<(), BackendError> {
             unreachable!("a schedule only drains")
         }
 

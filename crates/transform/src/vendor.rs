@@ -76,6 +76,13 @@ impl Worker for Vendor {
         }
     }
 
+    fn poison(&self) -> Result<()> {
+        let Buffers { products, item, weights, result } = &mut *lock(&self.buffers);
+        [item, weights, result].into_iter().try_for_each(|buffer| self.device.fill(buffer, f64::NAN))?;
+        products.poison(&self.device)?;
+        self.device.synchronize()
+    }
+
     fn clear_sum(&self) -> Result<()> {
         lock(&self.buffers).products.clear_sum();
         Ok(())

@@ -30,6 +30,10 @@ pub(crate) trait Worker: Send + Sync {
     /// Copies or adds its part of S to `s`. It has computed an item since it was last cleared.
     fn read_sum(&self, s: &mut [f64], mode: Mode) -> Result<(), BackendError>;
 
+    /// Fills all that it writes on the way with NaN, so that nothing left by an earlier batch can pass.
+    #[cfg(feature = "suite")]
+    fn poison(&self) -> Result<(), BackendError>;
+
     /// Forgets its part of S.
     fn clear_sum(&self) -> Result<(), BackendError>;
 }

@@ -33,18 +33,18 @@ pub enum Workers<'a> {
 }
 
 /// The workers of one rank, set up for one operation.
-pub(crate) struct Crew {
+pub(crate) struct WorkerPool {
     pub plan: Plan,
     /// The GPUs, then the CPU's workers.
     members: Vec<Member>,
     gpus: usize,
-    /// Only a hybrid crew has one.
+    /// Only hybrid mode has one.
     pace: Option<Mutex<Pace>>,
     /// The single items that each member has in hand.
     callers: Vec<AtomicUsize>,
 }
 
-impl Crew {
+impl WorkerPool {
     pub fn new(workers: Workers, plan: Plan, operators: Operators) -> Result<Self, Error> {
         type Open = fn(&Device, Plan, Operators) -> Result<Box<dyn Worker>, BackendError>;
         let pipeline: Open = |device, plan, operators| Ok(Box::new(Pipeline::new(device, plan, operators)?));
@@ -133,7 +133,46 @@ impl Crew {
         Ok(())
     }
 
+    /// As [`clear`](Self::clear), and fills with NaN whatever the last batch left with the workers.
+    #[cfg(feature = "suite")]
+    pub fn poison(&mut self) -> Result<(), Error> {
+        self.busy_members().try_for_each(|(_, member)| member.worker.poison())?;
+        self.clear()
+    }
+
     fn busy_members(&self) -> impl Iterator<Item = (usize, &Member)> {
         self.members.iter().enumerate().filter(|(_, member)| member.items.load(Relaxed) > 0)
+    }
+}
+
+#[cfg(all(test, feature = "suite"))]
+mod tests {
+    use super::*;
+    use crate::Op;
+
+    fn check_poison(workers: Workers) {
+        let mut pool =
+            WorkerPool::new(workers, Plan::new(Op::Gram, None, [1, 1], None).unwrap(), Operators::default()).unwrap();
+        let (item, mut s) = (|| Items { count: 1, matrices: &[3.0], weights: &[2.0], ..Items::default() }, [0.0]);
+        pool.run(item()).unwrap();
+        pool.poison().unwrap();
+        pool.members[0].worker.read_sum(&mut s, Mode::Replace).unwrap();
+        assert!(s[0].is_nan());
+        pool.run(item()).unwrap();
+        pool.read_sum(|_| true, &mut s).unwrap();
+        assert_eq!(s, [18.0]);
+    }
+
+    #[test]
+    fn poison_replaces_the_last_sum_and_spares_the_next() {
+        check_poison(Workers::Cpu);
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn gpu_poison_replaces_the_last_sum_and_spares_the_next() {
+        let devices = [Device::open(0).unwrap()];
+        check_poison(Workers::Gpus(&devices));
+        check_poison(Workers::Vendor(&devices));
     }
 }

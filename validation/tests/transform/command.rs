@@ -29,16 +29,9 @@ fn the_output_holds_the_first_op_on_more_ranks_than_items() {
 }
 
 #[test]
-fn an_empty_batch_gives_an_empty_result_or_a_zero_sum() {
-    let rankproof = with_operands();
-    write_npy(&rankproof.path("empty.npy"), &[0, 3, 2], &[]);
-    assert_eq!(output(&rankproof, "--input empty.npy --right R.npy --backend cpu"), (vec![0, 3, 1], vec![]));
-    assert_eq!(output(&rankproof, "--shape 0x3x2 --op gram --backend cpu --np 2"), (vec![2, 2], vec![0.0; 4]));
-}
-
-#[test]
 fn bad_input_is_refused_with_both_shapes() {
     let rankproof = with_operands();
+    write_npy(&rankproof.path("empty.npy"), &[0, 3, 2], &[]);
     let arguments = [
         "--shape 2x3x4 --right R.npy",
         "--shape 2x3x2 --left L.npy",
@@ -47,6 +40,8 @@ fn bad_input_is_refused_with_both_shapes() {
         "--right batch.npy",
         "--input batch.npy --op right --weights d.npy",
         "--shape 2x0x4",
+        "--shape 0x3x2",
+        "--input empty.npy --op gram",
         "--shape 9999999x9999999x9999999",
     ];
     let refusal = |arguments| rankproof.run(&format!("transform {arguments} --backend cpu")).expect_status(2).stderr;

@@ -10,7 +10,7 @@ fn check_results_and_blame(job: &Job) {
     let (plain, hybrid) = (Transform::generated, |shape| Transform { hybrid: true, ..Transform::generated(shape) });
     assert_right_with_promised_bits(job, &[1, 3, 8], &plain([7, 13, 37]));
     assert_right_with_promised_bits(job, &[1, 3, 8], &hybrid([41, 33, 5]));
-    assert_right_with_promised_bits(job, &[3], &plain([0, 2, 3]));
+    assert_right_with_promised_bits(job, &[3], &plain([1, 2, 3]));
     assert_faults_are_located(job, &plain([7, 5, 9]));
     assert_faults_are_located(job, &hybrid([7, 5, 9]));
 }

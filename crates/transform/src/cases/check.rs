@@ -225,8 +225,8 @@ fn compare_residues(actual: ArrayView2<f64>, v: &Array2<Residue>, expected: &Arr
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::crew::Crew;
     use crate::items::Items;
+    use crate::workers::WorkerPool;
     use rankproof_harness::Operands;
 
     #[test]
@@ -240,13 +240,13 @@ mod tests {
             let [left, right, batch, weights] =
                 [("L", 6), ("R", 20), ("M", 30), ("d", 2 * plan.weights_len())].map(|(name, len)| values(name, len));
             let operators = Operators { left: &left, right: &right };
-            let mut crew = Crew::new(crate::Workers::Cpu, plan, operators).unwrap();
+            let mut pool = WorkerPool::new(crate::Workers::Cpu, plan, operators).unwrap();
             let mut results = vec![0.0; 2 * plan.result_len()];
-            crew.run(Items { count: 2, matrices: &batch, weights: &weights, results: &mut results, takers: &mut [] })
+            pool.run(Items { count: 2, matrices: &batch, weights: &weights, results: &mut results, takers: &mut [] })
                 .unwrap();
             if op == Op::Gram {
                 results.resize(plan.sum_len(), 0.0);
-                crew.read_sum(|_| true, &mut results).unwrap();
+                pool.read_sum(|_| true, &mut results).unwrap();
             }
 
             let checker =

@@ -42,6 +42,10 @@ impl Inputs {
             Batch::Generated(shape) => (shape, None),
             Batch::Given(array) => (axes(&*array, "(count, rows, columns)")?, Some(array)),
         };
+        if count == 0 {
+            let name = name(std::slice::from_ref(&batch), [count, n, x]);
+            return Err(BadInput(format!("{name}: the batch has no items, so there is nothing to check")));
+        }
         let [left_shape, right_shape] =
             [&left, &right].map(|given| given.as_deref().map(|array| axes(array, "(rows, columns)")));
         let (left_shape, right_shape) = (left_shape.transpose()?, right_shape.transpose()?);

@@ -8,9 +8,9 @@ use rankproof_ranks::{Group, Partition};
 use super::Transform;
 use super::check::{Checker, MOST_FLOPS_IN_FULL};
 use super::inputs::Role;
-use crate::crew::Crew;
 use crate::items::Items;
 use crate::plan::{Operators, Plan};
+use crate::workers::WorkerPool;
 use crate::{Gram, Op, Workers};
 
 /// Ordinary or pinned memory.
@@ -34,14 +34,14 @@ pub(super) struct Pass {
 }
 
 enum Library {
-    Product(Crew),
+    Product(WorkerPool),
     Gram(Gram),
 }
 
 impl Library {
-    fn crew(&self) -> &Crew {
-        let (Self::Product(crew) | Self::Gram(Gram { crew, .. })) = self;
-        crew
+    fn pool(&self) -> &WorkerPool {
+        let (Self::Product(pool) | Self::Gram(Gram { pool, .. })) = self;
+        pool
     }
 }
 
@@ -71,7 +71,7 @@ impl Pass {
         read(Role::Right, 0..x, &mut right);
         let library = match op {
             Op::Gram => Library::Gram(Gram::new(workers, [n, x])?),
-            _ => Library::Product(Crew::new(workers, plan, Operators { left: &left, right: &right })?),
+            _ => Library::Product(WorkerPool::new(workers, plan, Operators { left: &left, right: &right })?),
         };
         let is_large = plan.flops() * inputs.count.div_ceil(group.size()) as f64 > MOST_FLOPS_IN_FULL;
         Ok(Self {
@@ -93,6 +93,13 @@ impl Pass {
 
 impl Trial for Pass {
     fn reset(&mut self) -> Result<()> {
+        match &mut self.library {
+            Library::Product(pool) => pool.poison()?,
+            Library::Gram(gram) => {
+                gram.pool.poison()?;
+                Host.fill(&mut gram.own, f64::NAN)?;
+            }
+        }
         Ok(Host.fill(&mut self.results, f64::NAN)?)
     }
 
@@ -101,14 +108,14 @@ impl Trial for Pass {
         let items =
             Items { count: self.own.len(), matrices: &self.batch, weights: &self.weights, results: &mut [], takers };
         match &mut self.library {
-            Library::Product(crew) => {
-                crew.clear()?;
-                crew.run(Items { results, ..items })?;
+            Library::Product(pool) => {
+                pool.clear()?;
+                pool.run(Items { results, ..items })?;
                 Ok(fault.offer(&Host, results)?)
             }
             Library::Gram(gram) => {
                 gram.clear()?;
-                gram.crew.run(items)?;
+                gram.pool.run(items)?;
                 Ok(gram.tapped_sum(&self.group, results, &mut |own| fault.offer(&Host, own))?)
             }
         }
@@ -117,7 +124,7 @@ impl Trial for Pass {
     fn observe(&mut self, evidence: &mut Evidence) -> Result<()> {
         let (plan, own, takers) = (self.plan, self.own.clone(), &self.takers);
         let (names, shares): (Vec<_>, Vec<_>) =
-            self.library.crew().shares().map(|(name, items)| (name.to_string(), items)).unzip();
+            self.library.pool().shares().map(|(name, items)| (name.to_string(), items)).unzip();
         let taken = shares.iter().sum::<usize>() as f64;
         evidence.own("items taken", &Host, &[taken], 0, |taken| Comparison::same_bits(taken, |_| own.len() as f64))?;
 
@@ -149,7 +156,7 @@ impl Trial for Pass {
             let mut part = vec![0.0; plan.sum_len()];
             let is_at_fault = |&&worker: &&usize| {
                 busy.len() == 1
-                    || gram.crew.read_sum(|other| other == worker, &mut part).is_err()
+                    || gram.pool.read_sum(|other| other == worker, &mut part).is_err()
                     || !checker.is_element_of_sum(part[index], index, |item| takers[item] == worker)
             };
             busy.iter().find(is_at_fault).map_or("the rank's workers together".into(), |&worker| names[worker].clone())
@@ -166,7 +173,7 @@ impl Trial for Pass {
     }
 
     fn remarks(&self) -> Remarks {
-        let busy = self.library.crew().shares().filter(|&(_, items)| items > 0);
+        let busy = self.library.pool().shares().filter(|&(_, items)| items > 0);
         let counts = busy.map(|(name, items)| (format!("items of {name}"), items as u64)).collect();
         Remarks { counts, ..Remarks::default() }
     }

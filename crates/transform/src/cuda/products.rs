@@ -38,6 +38,13 @@ impl Products {
         self.is_clear = true;
     }
 
+    /// Queues NaN for the intermediates and S. `device` is the one that they were made on.
+    #[cfg(feature = "suite")]
+    pub fn poison(&mut self, device: &Device) -> Result<()> {
+        device.fill(&mut self.intermediate, f64::NAN)?;
+        device.fill(&mut self.s, f64::NAN)
+    }
+
     /// Queues M·R or (L·M)·R. Stacked, the items are one tall matrix, so R needs one product for all.
     pub fn transform(&mut self, count: usize, items: &DeviceSlice<f64>, results: &mut DeviceSlice<f64>) -> Result<()> {
         let Plan { op, p, n, x, y } = self.plan;
