@@ -63,10 +63,16 @@ impl<S> Operand<S> {
         if self.transposed { cublasOperation_t::CUBLAS_OP_T } else { cublasOperation_t::CUBLAS_OP_N }
     }
 
-    /// The elements that `batch` matrices span, if op(matrix) is `rows` × `columns`.
+    /// The elements that `batch` matrices span, if op(matrix) is `rows` × `columns`. A span past
+    /// `usize::MAX` saturates, and no slice is as long as that.
     fn span(&self, rows: usize, columns: usize, batch: usize) -> usize {
         let (rows, columns) = if self.transposed { (columns, rows) } else { (rows, columns) };
-        if rows == 0 || columns == 0 { 0 } else { (batch - 1) * self.stride + (columns - 1) * self.leading + rows }
+        if rows == 0 || columns == 0 {
+            return 0;
+        }
+        let last_column =
+            (batch - 1).saturating_mul(self.stride).saturating_add((columns - 1).saturating_mul(self.leading));
+        last_column.saturating_add(rows)
     }
 }
 
@@ -136,5 +142,18 @@ impl Blas {
         }
         .result()
         .during(ACTION)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_that_would_wrap_fits_no_slice() {
+        assert_eq!(Operand::new((), 4).strided(20).span(3, 5, 2), 39);
+        assert_eq!(Operand::new((), 1).strided(1 << 63).span(1, 1, 3), usize::MAX);
+        assert_eq!(Operand::new((), 1).strided(usize::MAX).span(1, 1, 2), usize::MAX);
+        assert_eq!(Operand::new((), 1 << 62).transposed().span(5, 1, 1), usize::MAX);
     }
 }

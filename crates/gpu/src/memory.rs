@@ -46,7 +46,8 @@ impl Device {
     }
 }
 
-impl Memory for Device {
+// SAFETY: each buffer owns one allocation of the length asked for, and all work goes to the one stream.
+unsafe impl Memory for Device {
     type Slice<T: Element> = DeviceSlice<T>;
     type Buffer<T: Element> = DeviceBuffer<T>;
     type Staging = Pinned<f64>;

@@ -97,7 +97,8 @@ impl<T, R: RangeBounds<usize>> IndexMut<R> for DeviceSlice<T> {
     }
 }
 
-impl<T> Array<T> for DeviceSlice<T>
+// SAFETY: a device slice is made only from an allocation of its length, and `part` checks the bounds.
+unsafe impl<T> Array<T> for DeviceSlice<T>
 where
     Self: IndexMut<Range<usize>, Output = Self>,
 {

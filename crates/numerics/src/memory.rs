@@ -14,7 +14,23 @@ pub trait Element: bytemuck::Pod + Send + Sync {}
 impl<T: bytemuck::Pod + Send + Sync> Element for T {}
 
 /// Contiguous elements in some memory, borrowed and cut like a slice.
-pub trait Array<T>: IndexMut<Range<usize>, Output = Self> {
+///
+/// # Safety
+/// Kernels and MPI are given these addresses. [`len`](Self::len) elements must lie from the address on,
+/// both addresses must be the same, and indexing must give just the elements of the range, or panic.
+///
+/// ```compile_fail,E0200
+/// # use std::ops::{Index, IndexMut, Range};
+/// struct Nowhere;
+/// # impl Index<Range<usize>> for Nowhere { type Output = Self; fn index(&self, _: Range<usize>) -> &Self { self } }
+/// # impl IndexMut<Range<usize>> for Nowhere { fn index_mut(&mut self, _: Range<usize>) -> &mut Self { self } }
+/// impl rankproof_numerics::Array<f64> for Nowhere {
+///     fn len(&self) -> usize { 9 }
+///     fn address(&self) -> *const f64 { std::ptr::null() }
+///     fn address_mut(&mut self) -> *mut f64 { std::ptr::null_mut() }
+/// }
+/// ```
+pub unsafe trait Array<T>: IndexMut<Range<usize>, Output = Self> {
     /// The number of elements.
     fn len(&self) -> usize;
 
@@ -34,7 +50,12 @@ pub trait Array<T>: IndexMut<Range<usize>, Output = Self> {
 ///
 /// Copies panic if the lengths differ. Work may still be queued when a call returns, but a host
 /// slice that was passed in is free again.
-pub trait Memory: Clone {
+///
+/// # Safety
+/// A buffer or staging area must have the length that was asked for, and keep its length and its address
+/// until it is dropped. [`IS_HOST`](Self::IS_HOST) must be true only if the CPU can address the buffers, and
+/// no queued work may be left after [`synchronize`](Self::synchronize).
+pub unsafe trait Memory: Clone {
     /// Borrowed elements.
     type Slice<T: Element>: Array<T> + ?Sized;
     /// Owned elements.
@@ -94,7 +115,8 @@ pub trait Memory: Clone {
     }
 }
 
-impl<T> Array<T> for [T] {
+// SAFETY: these are the slice's own length and address.
+unsafe impl<T> Array<T> for [T] {
     fn len(&self) -> usize {
         <[T]>::len(self)
     }
@@ -141,7 +163,8 @@ fn prefer_huge_pages(bytes: &mut [u8]) {
     }
 }
 
-impl Memory for Host {
+// SAFETY: buffers are vectors of the length asked for, and nothing is ever queued.
+unsafe impl Memory for Host {
     type Slice<T: Element> = [T];
     type Buffer<T: Element> = Vec<T>;
     type Staging = Vec<f64>;
@@ -156,8 +179,13 @@ impl Memory for Host {
     }
 
     fn zeros<T: Element>(&self, len: usize) -> Result<Vec<T>, BackendError> {
-        self.require((len as u64).saturating_mul(size_of::<T>() as u64))?;
-        let mut zeros = bytemuck::zeroed_vec(len);
+        let needed = (len as u64).saturating_mul(size_of::<T>() as u64);
+        self.require(needed)?;
+        let mut zeros = bytemuck::try_zeroed_vec(len).map_err(|()| BackendError::OutOfMemory {
+            memory: "host",
+            needed,
+            free: Self::free_bytes(),
+        })?;
         prefer_huge_pages(bytemuck::cast_slice_mut(&mut zeros));
         Ok(zeros)
     }

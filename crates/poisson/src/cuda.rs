@@ -89,7 +89,8 @@ impl Kernels for Cuda {
 
     fn copy_rows(&self, rows: Rows, from: &DeviceSlice<f64>, to: &mut DeviceSlice<f64>) -> Result<()> {
         let Rows { count, width, from_pitch, to_pitch } = rows;
-        let fits = |pitch: usize, len: usize| count == 0 || (count - 1) * pitch + width <= len;
+        let fits =
+            |pitch: usize, len: usize| count == 0 || (count - 1).saturating_mul(pitch).saturating_add(width) <= len;
         assert!(fits(from_pitch, from.len()) && fits(to_pitch, to.len()), "the rows do not fit the arrays");
         // SAFETY: the last row ends inside both arrays.
         unsafe { launch!(self.copy_rows, Grid::covering(count * width), count, width, from, from_pitch, to, to_pitch) }

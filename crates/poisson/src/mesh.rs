@@ -70,7 +70,12 @@ impl fmt::Display for Mesh {
     }
 }
 
+/// It panics on a block that reaches past every mesh, so the count cannot wrap.
 pub(crate) fn cells_in(block: &Block) -> usize {
+    assert!(
+        block.iter().all(|axis| axis.is_empty() || axis.end <= Mesh::LONGEST_AXIS),
+        "the block lies outside every mesh"
+    );
     block.iter().map(Range::len).product()
 }
 

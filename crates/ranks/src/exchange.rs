@@ -56,6 +56,21 @@ struct Piece {
     range: Range<usize>,
 }
 
+/// Messages that are under way. Dropping it waits for them, so that not even a panic frees their buffers earlier.
+struct Posted<'a>(&'a mut Vec<ffi::MPI_Request>);
+
+impl Drop for Posted<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_empty() {
+            // SAFETY: these requests have been posted, and not yet waited for.
+            in_mpi(|| unsafe {
+                ffi::MPI_Waitall(self.0.len() as i32, self.0.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE)
+            });
+            self.0.clear();
+        }
+    }
+}
+
 fn pieces(messages: &Partition, own_rank: usize) -> Vec<Piece> {
     let remote = messages.ranges().enumerate().filter(|(peer, _)| *peer != own_rank);
     remote
@@ -149,7 +164,8 @@ impl<M: Memory> Exchange<M> {
 
     /// Delivers the outbox, and calls `meanwhile` while the messages travel. It allocates nothing.
     ///
-    /// Collective. The messages go out even if a copy fails, so that no other rank is stranded.
+    /// Collective. The messages go out even if a copy fails, and are waited for even if `meanwhile`
+    /// panics, so that no other rank is stranded.
     pub fn run<T>(&mut self, meanwhile: impl FnOnce() -> T) -> Result<T, BackendError> {
         match self.tampering.take() {
             None => self.deliver(meanwhile),
@@ -167,15 +183,9 @@ impl<M: Memory> Exchange<M> {
 
     fn deliver<T>(&mut self, meanwhile: impl FnOnce() -> T) -> Result<T, BackendError> {
         let ready = self.prepare();
-        self.post();
+        let posted = self.post();
         let value = meanwhile();
-        if !self.requests.is_empty() {
-            // SAFETY: the requests are those just posted.
-            in_mpi(|| unsafe {
-                ffi::MPI_Waitall(self.requests.len() as i32, self.requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE)
-            });
-            self.requests.clear();
-        }
+        drop(posted);
         ready?;
         if let Some((_, received)) = &self.staging {
             for range in remote_ranges(&self.incoming, self.group.rank()) {
@@ -198,13 +208,13 @@ impl<M: Memory> Exchange<M> {
         }
     }
 
-    fn post(&mut self) {
+    fn post(&mut self) -> Posted<'_> {
         let (from, to) = match &mut self.staging {
             Some((sent, received)) => (sent.as_ptr(), received.as_mut_ptr()),
             None => (self.outbox.address(), self.inbox.address_mut()),
         };
         let (doubles, communicator) = (f64::equivalent_datatype().as_raw(), self.group.communicator().as_raw());
-        // SAFETY: each piece lies inside its box, and `run` waits for all before the boxes are used again.
+        // SAFETY: each piece lies inside its box, and `Posted` borrows the boxes until all have arrived.
         unsafe {
             let mut request = ffi::RSMPI_REQUEST_NULL;
             for Piece { peer, range } in &self.receives {
@@ -218,6 +228,7 @@ impl<M: Memory> Exchange<M> {
                 self.requests.push(request);
             }
         }
+        Posted(&mut self.requests)
     }
 
     /// The ranks whose message has another digest here than it has in their outbox. Collective.

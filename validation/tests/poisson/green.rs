@@ -52,6 +52,12 @@ fn tables_have_the_known_values_and_meet_their_bound() {
 }
 
 #[test]
+#[should_panic = "the block lies outside every mesh"]
+fn a_block_whose_cell_count_would_wrap_to_zero_is_refused() {
+    Cpu.green(&[0..1 << 32, 0..1 << 32, 0..1], [1.0; 3], &mut []).unwrap();
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn gpu_tables_have_the_known_values_and_meet_their_bound() {
     let _shared = crate::GPU.read();

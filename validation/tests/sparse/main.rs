@@ -2,7 +2,9 @@
 
 mod collection;
 mod command;
+mod exchange;
 mod market;
+mod packed;
 mod products;
 mod suite;
 mod vectors;
