@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use rankproof_harness::{Backend, Site, machine};
+use rankproof_harness::{Backend, Placement, machine};
 use rankproof_ranks::{Group, World, deadline, launch};
 
 /// The sizes of the sub-communicators that cross-rank tests run on.
@@ -15,10 +16,13 @@ const SEED: u64 = 7;
 const DEADLINE: Duration = Duration::from_secs(180);
 const FINISHED: &str = "every rank has finished";
 
+/// The backends of the one job that a process can join.
+pub(crate) static BACKENDS: OnceLock<Vec<Backend>> = OnceLock::new();
+
 /// One rank of a test's MPI job.
 pub struct Job {
-    /// All ranks, with the test's backends and this rank's GPU.
-    pub world: Site,
+    /// All ranks, with this rank's GPU.
+    pub world: Placement,
     /// For each of the rank counts, the first so many ranks, if this is one of them.
     parts: BTreeMap<usize, Group>,
 }
@@ -37,7 +41,8 @@ pub fn on_ranks(backends: &[Backend], body: impl FnOnce(&Job)) {
     assert_eq!(world.group().size(), WORLD_SIZE, "the launcher does not belong to the MPI library");
     let part = |count| (count, world.group().split(usize::from(rank >= count)));
     let parts = RANK_COUNTS.map(part).into_iter().filter(|&(count, _)| rank < count).collect();
-    body(&Job { world: machine::claim(world.group(), backends, 1, SEED).unwrap(), parts });
+    let gpus = BACKENDS.get_or_init(|| backends.into()).iter().any(|backend| backend.uses_gpu()).into();
+    body(&Job { world: machine::claim(world.group(), gpus, SEED).unwrap(), parts });
     world.finalize();
     eprintln!("{FINISHED}");
 }
@@ -53,10 +58,11 @@ fn start_job() {
 
 impl Job {
     /// Calls `work` on the first `count` ranks, for each count in turn, and returns this rank's results.
-    pub fn on_counts<T>(&self, counts: &[usize], mut work: impl FnMut(&Site) -> T) -> Vec<T> {
+    pub fn on_counts<T>(&self, counts: &[usize], mut work: impl FnMut(&Placement) -> T) -> Vec<T> {
         let on_part = |count: &usize| {
             assert!(RANK_COUNTS.contains(count), "there is no sub-communicator of {count} ranks");
-            let result = self.parts.get(count).map(|group| work(&Site { group: group.clone(), ..self.world.clone() }));
+            let result =
+                self.parts.get(count).map(|group| work(&Placement { group: group.clone(), ..self.world.clone() }));
             self.wait_for_all();
             result
         };

@@ -1,18 +1,20 @@
 use std::collections::BTreeMap;
 
-use rankproof_harness::{FaultKind, Injection, Output, SameBits, Settings, Site, Suite, Workload, machine};
+use rankproof_gpu::Stack;
+use rankproof_harness::{FaultKind, Injection, Output, Placement, Plan, Runner, SameBits, Settings, Workload, machine};
 use rankproof_report::{Report, Stage, Verdict};
 
 use crate::Job;
+use crate::job::BACKENDS;
 
-/// Runs `workload` as the command does. Only rank 0's report has the cases. Collective.
-pub fn judge(site: &Site, workload: &dyn Workload, injection: Option<Injection>) -> (Report, Option<Output>) {
-    let mut report = Report::unfinished(String::new(), site.seed, String::new());
-    report.ranks = machine::describe_ranks(site).unwrap();
-    let settings = Settings { injection, ..Settings::default() };
-    let output = Suite::new(site, settings, &mut report, &mut |_| Ok(())).run(workload, Stage::Together).unwrap();
-    report.conclude(None);
-    (report, output)
+/// Runs `workload` as the command does, on the job's backends. Only rank 0's report has the cases. Collective.
+pub fn judge(placement: &Placement, workload: &dyn Workload, injection: Option<Injection>) -> (Report, Option<Output>) {
+    let plan = Plan::new(BACKENDS.get().expect("this is a rank of a job")).then(Stage::Together, workload);
+    let ranks = machine::describe_ranks(placement, &Stack::inspect(&[])).unwrap();
+    let mut ignore = |_| ();
+    let mut runner = Runner::new(placement, ranks, Settings { injection, ..Settings::default() }, &mut ignore);
+    let output = runner.run(&plan).unwrap();
+    (runner.into_report(), output)
 }
 
 /// `workload` passes on each of these rank counts, and every result keeps the bits that it promises.
@@ -36,7 +38,7 @@ pub fn assert_right_with_promised_bits(job: &Job, counts: &[usize], workload: &d
 pub fn assert_faults_are_located(job: &Job, workload: &dyn Workload) {
     let faults = [(FaultKind::Bitflip, 0), (FaultKind::Bitflip, 2), (FaultKind::Nan, 1)];
     for (kind, rank) in faults {
-        let runs = job.on_counts(&[3], |site| judge(site, workload, Some(Injection { kind, rank })));
+        let runs = job.on_counts(&[3], |site| judge(site, workload, Some(Injection::new(kind, rank))));
         for (report, output) in runs.iter().filter(|_| job.world.group.is_root()) {
             assert_eq!((report.verdict, output), (Verdict::Wrong, &None), "{kind}@{rank}");
             for case in report.checked_cases() {

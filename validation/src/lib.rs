@@ -4,6 +4,7 @@
 //! `ci/gpu` and `.ci/run` run them.
 
 mod command;
+pub mod fleet;
 mod job;
 mod judging;
 mod kernels;

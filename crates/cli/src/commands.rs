@@ -12,16 +12,9 @@ mod sparse;
 mod transform;
 mod triples;
 
-use std::path::Path;
-
 use anyhow::Result;
-use clap::CommandFactory;
-use rankproof_harness::{Output, Suite};
-use rankproof_ranks::launch;
-use rankproof_report::Report;
 
-use crate::options::Options;
-use crate::{BAD_USAGE, Cli, rank, supervisor};
+use crate::job::Job;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,74 +44,30 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// What is left to do of a command.
+pub enum Action {
+    Job(Box<dyn Job>),
+    Completions(clap_complete::Shell),
+    /// Nothing: this is its exit status, or why it was refused.
+    Done(Result<u8>),
+}
+
 impl Command {
-    /// The exit status.
-    pub fn execute(&self) -> u8 {
-        let job: &dyn Job = match self {
-            Self::Run(job) => job,
-            Self::Sparse(job) => job,
-            Self::Reduce(job) => job,
-            Self::Triples(job) => job,
-            Self::Transform(job) => job,
-            Self::Poisson(job) => job,
-            Self::Links(job) => job,
-            Self::Selftest(job) => job,
-            Self::Doctor => return doctor::execute(),
-            Self::Compare(command) => return command.execute().unwrap_or_else(refuse),
-            Self::Report(command) => return command.execute().unwrap_or_else(refuse),
-            Self::Completions { shell } => {
-                clap_complete::generate(*shell, &mut Cli::command(), "rankproof", &mut std::io::stdout());
-                return 0;
-            }
-        };
-        if launch::launcher_rank().is_some() { rank::run(job) } else { supervisor::run(job).unwrap_or_else(refuse) }
+    /// Runs a command that needs no ranks.
+    pub fn into_action(self) -> Action {
+        match self {
+            Self::Run(job) => Action::Job(Box::new(job)),
+            Self::Sparse(job) => Action::Job(Box::new(job)),
+            Self::Reduce(job) => Action::Job(Box::new(job)),
+            Self::Triples(job) => Action::Job(Box::new(job)),
+            Self::Transform(job) => Action::Job(Box::new(job)),
+            Self::Poisson(job) => Action::Job(Box::new(job)),
+            Self::Links(job) => Action::Job(Box::new(job)),
+            Self::Selftest(job) => Action::Job(Box::new(job)),
+            Self::Doctor => Action::Done(Ok(doctor::execute())),
+            Self::Compare(command) => Action::Done(command.execute()),
+            Self::Report(command) => Action::Done(command.execute()),
+            Self::Completions { shell } => Action::Completions(shell),
+        }
     }
-}
-
-fn refuse(error: anyhow::Error) -> u8 {
-    eprintln!("error: {error:#}");
-    BAD_USAGE
-}
-
-/// What the ranks compute.
-pub type Computation<'a> = Box<dyn FnOnce(&mut Suite) -> Result<Option<Output>> + 'a>;
-
-/// A command that computes on MPI ranks.
-pub trait Job {
-    fn options(&self) -> &Options;
-
-    /// Opens the inputs, on each rank by itself.
-    fn prepare(&self) -> Result<Computation<'_>>;
-
-    /// Where `--output` goes.
-    fn output(&self) -> Option<&Path> {
-        None
-    }
-
-    fn gpus_per_rank(&self) -> usize {
-        1
-    }
-
-    /// The fewest ranks to start, if the user names no number.
-    fn least_ranks(&self) -> usize {
-        1
-    }
-
-    /// Whether to time like GPUs against each other afterwards.
-    fn probes_speed(&self) -> bool {
-        true
-    }
-
-    /// How long one case may go on repeating.
-    fn seconds_per_case(&self) -> f64 {
-        0.5
-    }
-
-    /// Rank 0's last word, once all cases have run.
-    fn finish(&self, _report: &Report) -> Result<()> {
-        Ok(())
-    }
-
-    /// Adds to a finished run's report. `may_launch` says that no launcher started this process.
-    fn extend(&self, _report: &mut Report, _may_launch: bool) {}
 }

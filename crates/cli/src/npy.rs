@@ -10,8 +10,9 @@ use npyz::{DType, Endianness, NpyHeader, TypeChar, WriterBuilder};
 use rankproof_harness::{BadInput, InputArray, Output};
 use rankproof_numerics::{BackendError, Host, Memory, threads};
 use rankproof_ranks::{Group, deadline};
-use rankproof_report::write_atomically;
 use rankproof_unpack::Input;
+
+use crate::outputs::replace_file;
 
 /// Converts the elements that start at the beginning of the bytes, so many elements apart.
 type Decode = fn(&[u8], usize, &mut [f64]);
@@ -174,7 +175,7 @@ pub fn write(group: &Group, path: &Path, output: &Output) -> Result<()> {
         return group.agree(Ok(()));
     }
     let mut others = (1..group.size()).map(|rank| group.receive::<f64>(rank));
-    let written = write_atomically(path, |file: &mut dyn Write| -> io::Result<()> {
+    let written = replace_file(path, |file: &mut dyn Write| -> io::Result<()> {
         let shape: Vec<u64> = output.shape.iter().map(|&length| length as u64).collect();
         let mut writer = npyz::WriteOptions::<f64>::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
         writer.extend(output.values.iter().copied().chain(others.by_ref().flatten()))?;

@@ -2,15 +2,17 @@
 
 use std::num::NonZeroUsize;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use rankproof_harness::{Backend, Injection, machine};
+use rankproof_harness::{Backend, Injection, Plan, machine};
 use rankproof_ranks::Transport;
 use rankproof_report::Report;
+use rankproof_verdict::replay::remove_flags;
 use strum::VariantNames;
 
-use crate::outputs::Outputs;
+use crate::outputs::ReportFlags;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Running")]
@@ -22,9 +24,12 @@ pub struct Options {
     /// Start this many ranks on this host [default: one for each GPU, or one]
     #[arg(long, value_name = "N")]
     pub np: Option<NonZeroUsize>,
-    /// What all generated data follows from
+    /// Seed of the generated data
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
+    /// Run only this case, as ID, ID@STAGE or ID@STAGE:INPUT; it may be given several times
+    #[arg(long, value_name = "ID")]
+    pub case: Vec<String>,
     /// Time each case this often [default: as often as fits in a moment]
     #[arg(long, value_name = "N")]
     pub repeat: Option<NonZeroUsize>,
@@ -43,14 +48,14 @@ pub struct Options {
     /// How GPU memory travels between ranks [default: device if MPI is CUDA-aware, else staged]
     #[arg(long, value_parser = one_of::<Transport>())]
     pub transport: Option<Transport>,
-    /// Plant a fault, to see it caught: bitflip, nan, stale, f32, slow, hang or crash
+    /// Plant a fault, to see it caught: bitflip, nan, stale, f32, drift, slow, hang or crash
     #[arg(long, value_name = "KIND@RANK")]
     pub inject: Option<Injection>,
     /// A name for this run in its reports
     #[arg(long, value_name = "TEXT", help_heading = "Reports")]
     pub label: Option<String>,
     #[command(flatten)]
-    pub outputs: Outputs,
+    pub outputs: ReportFlags,
 }
 
 impl Options {
@@ -64,32 +69,46 @@ impl Options {
         self.backends().iter().map(Backend::to_string).collect::<Vec<_>>().join(",")
     }
 
+    /// An empty plan for the backends.
+    pub fn plan(&self) -> Plan<'static> {
+        Plan::new(&self.backends())
+    }
+
+    /// Whether any of the backends computes on a GPU.
+    pub fn uses_gpu(&self) -> bool {
+        self.backend.iter().any(|backend| backend.uses_gpu())
+    }
+
+    /// Refuses flags that would be ignored.
+    pub fn check(&self) -> anyhow::Result<()> {
+        ensure!(self.uses_gpu() || self.transport != Some(Transport::Device), "--transport device needs a GPU backend");
+        Ok(())
+    }
+
     /// The report before anything has run.
     pub fn blank_report(&self, ranks: Option<usize>) -> Report {
-        let blank = Report::unfinished(self.label.clone().unwrap_or_default(), self.seed, self.replay_command(ranks));
-        let mut report = Report { ranks: vec![machine::bare_rank(0)], ..blank };
-        report.judge_hosts();
+        let blank =
+            Report::unfinished(self.label.clone().unwrap_or_default(), self.seed, self.command_line(ranks), now());
+        let mut report = Report { ranks: vec![machine::bare_rank(0)], slow_margin: self.slow_margin, ..blank };
+        rankproof_verdict::judge(&mut report);
         report
     }
 
     /// This command line without what it writes, and with what the environment and the launcher chose.
-    fn replay_command(&self, ranks: Option<usize>) -> String {
-        const LEFT_OUT: [&str; 8] =
-            ["--json", "--html", "--junit", "--prometheus", "--csv", "--output", "--np", "--backend"];
-        let mut given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-        let mut words: Vec<String> = Vec::new();
-        while let Some(word) = given.next() {
-            match word.split_once('=') {
-                _ if word == "--" => words.extend(std::iter::once(word).chain(given.by_ref())),
-                Some((flag, _)) if LEFT_OUT.contains(&flag) => {}
-                None if LEFT_OUT.contains(&word.as_str()) => drop(given.next()),
-                _ => words.push(word),
-            }
-        }
+    pub fn command_line(&self, ranks: Option<usize>) -> String {
+        let mut words: Vec<String> =
+            std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        let written = self.outputs.requests().map(|request| request.flag).chain(["--csv", "--output"]);
+        remove_flags(&mut words, &written.chain(["--np", "--backend"]).collect::<Vec<_>>());
         let np = ranks.map(|ranks| ["--np".into(), ranks.to_string()]);
         words.splice(1..1, np.into_iter().flatten().chain(["--backend".into(), self.backend_list()]));
         format!("rankproof {}", shell_words::join(words))
     }
+}
+
+/// Seconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
 }
 
 /// Parses an enum by its names, which the help then lists.

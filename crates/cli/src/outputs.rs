@@ -1,101 +1,84 @@
-//! Where a report goes: its files, and the terminal.
+//! Where results go. No output replaces an input, another output, or a file of another kind.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+mod destination;
+mod file;
+mod kind;
+mod reports;
 
-use anyhow::{Context, Result};
-use rankproof_harness::BadInput;
-use rankproof_report::{Report, Verdict, html, json, junit, prometheus, table, write_atomically};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 
-type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
+use anyhow::{Context, Result, bail, ensure};
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Reports")]
-pub struct Outputs {
-    /// Write the report as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    /// Write it as one self-contained page
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
-    /// Write it as JUnit XML, for CI
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-    /// Write it for the node exporter's textfile collector
-    #[arg(long, value_name = "FILE")]
-    prometheus: Option<PathBuf>,
+pub use destination::Destination;
+use destination::{Identity, Target};
+pub use file::replace_file;
+pub use kind::Kind;
+pub use reports::{ReportFlags, Reports};
+
+/// An output that the user asks for.
+pub struct Request<'a> {
+    pub flag: &'static str,
+    pub path: &'a Path,
+    pub kind: Kind,
 }
 
-impl Outputs {
-    fn files(&self) -> impl Iterator<Item = (&Path, Render)> {
-        let formats: [(_, Render); 4] = [
-            (&self.json, json::write),
-            (&self.html, html::write),
-            (&self.junit, junit::write),
-            (&self.prometheus, prometheus::write),
-        ];
-        formats.into_iter().filter_map(|(path, render)| Some((path.as_deref()?, render)))
-    }
-
-    /// A stream cannot take a report back, so it gets only the last.
-    fn replaceable_files(&self) -> impl Iterator<Item = (&Path, Render)> {
-        self.files().filter(|(path, _)| !is_stream(path))
-    }
-
-    /// Replaces the files before anything runs, so that an older pass cannot outlive a crash.
-    pub fn begin(&self, report: &Report) -> Result<()> {
-        write_all(report, self.replaceable_files()).map_err(|error| BadInput(format!("{error:#}")).into())
-    }
-
-    /// Adds the cases so far to the JSON. The other formats go on saying `error`, and can be made from it.
-    pub fn update(&self, report: &Report) -> Result<()> {
-        write_all(report, self.replaceable_files().filter(|&(path, _)| Some(path) == self.json.as_deref()))
-    }
-
-    /// Writes a concluded report to every file.
-    pub fn write(&self, report: &Report) -> Result<()> {
-        write_all(report, self.files())
-    }
-
-    /// Writes and prints the concluded report, and gives the exit status. If a file cannot be
-    /// written, that is the verdict.
-    pub fn finish(&self, report: &mut Report) -> u8 {
-        if let (Err(error), None) = (self.write(report), &report.error) {
-            report.conclude(Some(format!("{error:#}")));
-            let _ = self.begin(report);
-        }
-        // The status and the files tell the verdict even if nobody reads these.
-        if let Some(error) = &report.error {
-            let _ = writeln!(io::stderr(), "error: {error}");
-        }
-        if report.verdict != Verdict::Error || !report.cases.is_empty() || !report.suspects.is_empty() {
-            let _ = table::write(report, &mut io::stdout().lock());
-        }
-        report.verdict.exit_status()
-    }
-}
-
-/// Tries every file, so that one bad path leaves no stale report in another.
-fn write_all<'a>(report: &Report, files: impl Iterator<Item = (&'a Path, Render)>) -> Result<()> {
-    let write = |(path, render): (&Path, Render)| {
-        write_atomically(path, |file| render(report, file)).with_context(|| format!("cannot write {}", path.display()))
+/// Finds where each request leads, and refuses any that would lose data. Nothing is written yet.
+///
+/// Call it before this process opens files of its own, which `/dev/fd/N` could then name. From then on,
+/// a standard stream that is an output gets nothing else.
+pub fn claim<'a>(requests: impl IntoIterator<Item = Request<'a>>, inputs: &[&Path]) -> Result<Vec<Destination>> {
+    let inputs: Vec<_> =
+        inputs.iter().map(|&input| (Identity::of(rankproof_unpack::split_path(as_input(input)).0), input)).collect();
+    let resolve = |request: Request<'a>| {
+        let target = Target::of(request.path).with_context(|| format!("cannot write {}", request.path.display()))?;
+        anyhow::Ok((request, target))
     };
-    files.map(write).collect::<Vec<_>>().into_iter().collect()
-}
-
-fn is_stream(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
-}
-
-/// Fails if `path` could not be written later. An existing file stays as it is.
-pub fn check_writable(path: &Path) -> Result<()> {
-    if is_stream(path) {
-        return Ok(());
-    }
-    match write_atomically(path, |_| Err(io::ErrorKind::Interrupted.into())) {
-        Err(error) if error.kind() != io::ErrorKind::Interrupted => {
-            Err(BadInput(format!("cannot write {}: {error}", path.display())).into())
+    let targets = requests.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
+    for (place, (Request { flag, path, kind }, target)) in targets.iter().enumerate() {
+        let (name, Some(identity)) = (path.display(), target.identity()) else { continue };
+        if let Some((_, input)) = inputs.iter().find(|(input, _)| input.as_ref() == Some(&identity)) {
+            bail!("{flag} {name} would replace the input {}; name another file", input.display());
         }
-        _ => Ok(()),
+        if let Some((other, _)) =
+            targets[..place].iter().find(|(_, other)| other.identity().as_ref() == Some(&identity))
+        {
+            bail!("{} and {flag} both lead to {name}; give each a file of its own", other.flag);
+        }
+        if let Target::File(file) = target {
+            ensure!(
+                kind.fits(file),
+                "{flag} {name} would change a file that is not {kind}; name another, or remove it first"
+            );
+        }
     }
+    let is_claimed = |descriptor| targets.iter().any(|(_, target)| *target == Target::Descriptor(descriptor));
+    let (claims_output, claims_error) = (is_claimed(1), is_claimed(2));
+    let destinations =
+        targets.into_iter().map(|(request, target)| Destination::open(&request, target)).collect::<Result<_>>()?;
+    match (claims_output, claims_error) {
+        (true, true) => {
+            let nowhere = std::fs::File::options().write(true).open("/dev/null")?;
+            rustix::stdio::dup2_stdout(&nowhere).and_then(|()| rustix::stdio::dup2_stderr(&nowhere))
+        }
+        (true, false) => rustix::stdio::dup2_stdout(io::stderr().as_fd()),
+        (false, true) => rustix::stdio::dup2_stderr(io::stdout().as_fd()),
+        (false, false) => Ok(()),
+    }?;
+    Ok(destinations)
+}
+
+/// The path to open for an input, of which `-` is standard input.
+pub fn as_input(path: &Path) -> &Path {
+    if path == "-" { Path::new("/dev/stdin") } else { path }
+}
+
+/// Whether an input is a pipe, or a descriptor that only this process has.
+pub fn is_stream(input: &Path) -> bool {
+    let input = as_input(input);
+    input.metadata().is_ok_and(|file| {
+        file.file_type().is_fifo() || file.is_file() && destination::descriptor_behind(input).is_some()
+    })
 }

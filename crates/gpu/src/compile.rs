@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, CString};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, ptr};
 
@@ -121,11 +122,23 @@ pub fn cache_folder() -> Option<PathBuf> {
     env::var_os("RANKPROOF_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("rankproof")))
 }
 
-/// A damaged entry counts as absent: running it would blame a healthy GPU.
+/// A damaged entry counts as absent: running it would blame a healthy GPU. So does one that another user
+/// could have written, who could make any GPU pass or fail.
 fn load(path: &Path) -> Option<Vec<u8>> {
-    let entry = fs::read(path).ok()?;
-    let (cubin, checksum) = entry.split_last_chunk()?;
-    (xxh3_128(cubin).to_le_bytes() == *checksum).then(|| cubin.to_vec())
+    const WRITABLE_BY_OTHERS: u32 = 0o022;
+    let mut file = fs::File::open(path).ok()?;
+    let metadata = file.metadata().ok()?;
+    let mut entry = Vec::new();
+    if metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & WRITABLE_BY_OTHERS == 0 {
+        file.read_to_end(&mut entry).ok()?;
+    }
+    let (cubin, stored) = entry.split_last_chunk()?;
+    (checksum(path, cubin) == *stored).then(|| cubin.to_vec())
+}
+
+/// It covers the entry's name too, because whoever can write to the folder can rename entries.
+fn checksum(path: &Path, cubin: &[u8]) -> [u8; 16] {
+    (xxh3_128(cubin) ^ xxh3_128(path.file_name().unwrap_or_default().as_encoded_bytes())).to_le_bytes()
 }
 
 fn store(path: &Path, cubin: &[u8]) -> io::Result<()> {
@@ -133,7 +146,7 @@ fn store(path: &Path, cubin: &[u8]) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(cubin)?;
-    file.write_all(&xxh3_128(cubin).to_le_bytes())?;
+    file.write_all(&checksum(path, cubin))?;
     file.persist(path)?;
     Ok(())
 }
@@ -152,6 +165,17 @@ mod tests {
         let mut entry = fs::read(&path).unwrap();
         entry[3] ^= 1;
         fs::write(&path, entry).unwrap();
+        assert_eq!(load(&path), None);
+    }
+
+    #[test]
+    fn a_cache_entry_that_others_could_write_or_rename_is_not_loaded() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, renamed] = ["a.cubin", "b.cubin"].map(|name| folder.path().join(name));
+        store(&path, b"machine code").unwrap();
+        fs::hard_link(&path, &renamed).unwrap();
+        assert_eq!((load(&path).is_some(), load(&renamed)), (true, None));
+        fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o664)).unwrap();
         assert_eq!(load(&path), None);
     }
 }

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::ffi::CStr;
+use std::sync::LazyLock;
 
 use cudarc::driver::result::device;
 use cudarc::driver::sys;
@@ -13,7 +14,7 @@ const ACTION: &str = "identifying a GPU";
 /// What tells one GPU from another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
-    /// The UUID of the GPU or of the MIG instance, written `GPU-…`.
+    /// The UUID of the GPU, written `GPU-…`, or of the MIG instance, written `MIG-…`.
     pub uuid: String,
     /// The model.
     pub name: String,
@@ -36,17 +37,42 @@ impl Identity {
         unsafe { sys::cuDeviceGetPCIBusId(address.as_mut_ptr().cast(), address.len() as i32, gpu) }
             .result()
             .during(ACTION)?;
+        let name = device::get_name(gpu).during(ACTION)?;
+        let kind = if name.contains(" MIG ") { "MIG" } else { "GPU" };
         Ok(Self {
-            uuid: format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]),
-            name: device::get_name(gpu).during(ACTION)?,
+            uuid: format!("{kind}-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]),
+            name,
             pci_address: CStr::from_bytes_until_nul(&address).during(ACTION)?.to_string_lossy().to_lowercase(),
         })
     }
 
+    /// Whether it is one slice of a GPU.
+    pub fn is_mig_instance(&self) -> bool {
+        self.uuid.starts_with("MIG-")
+    }
+
+    fn in_nvml(&self) -> Result<nvml_wrapper::Device<'static>> {
+        static NVML: LazyLock<Result<Nvml>> = LazyLock::new(|| Nvml::init().during("loading NVML"));
+        NVML.as_ref()
+            .map_err(Clone::clone)?
+            .device_by_pci_bus_id(self.pci_address.as_str())
+            .during("finding the GPU in NVML")
+    }
+
+    /// Its number in `nvidia-smi`, if NVML knows this very GPU.
+    pub fn index(&self) -> Option<u32> {
+        let gpu = self.in_nvml().ok()?;
+        gpu.index().ok().filter(|_| self.is_mig_instance() || gpu.uuid().is_ok_and(|uuid| uuid == self.uuid))
+    }
+
+    /// How many processes compute on it, if NVML tells.
+    pub fn process_count(&self) -> Option<usize> {
+        Some(self.in_nvml().ok()?.running_compute_processes().ok()?.len())
+    }
+
     /// Clocks, temperature, power, throttle reasons and ECC counts, as far as NVML has them for this GPU.
     pub fn telemetry(&self) -> Result<BTreeMap<String, String>> {
-        let nvml = Nvml::init().during("loading NVML")?;
-        let gpu = nvml.device_by_pci_bus_id(self.pci_address.as_str()).during("finding the GPU in NVML")?;
+        let gpu = self.in_nvml()?;
         let clock = |clock| Ok(format!("{} of {} MHz", gpu.clock_info(clock)?, gpu.max_clock_info(clock)?));
         let ecc = |kind| gpu.total_ecc_errors(kind, EccCounter::Volatile).map(|count| count.to_string());
         let throttling = gpu.current_throttle_reasons().map(|reasons| {

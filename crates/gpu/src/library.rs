@@ -1,4 +1,7 @@
-use std::ffi::c_int;
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use cudarc::{cublas, cufft, cusparse, driver, nvrtc};
@@ -7,7 +10,7 @@ use rankproof_numerics::BackendError;
 use crate::{During, Result};
 
 /// A shared library of NVIDIA's. cudarc panics on a missing one, so [`require`](Self::require) it first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Library {
     /// `libcuda`, which comes with the kernel driver.
     Driver,
@@ -19,6 +22,16 @@ pub enum Library {
     Cusparse,
     /// Fourier transforms.
     Cufft,
+}
+
+/// The parts of a library's version, from the major one on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub Vec<u32>);
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
+    }
 }
 
 static PRESENT: [OnceLock<bool>; Library::ALL.len()] = [const { OnceLock::new() }; Library::ALL.len()];
@@ -38,8 +51,58 @@ impl Library {
         }
     }
 
-    /// Fails, with the remedy, if the library cannot be loaded.
+    /// Fails, with the remedy, if the library cannot be loaded, is a stub, or is too old.
     pub fn require(self) -> Result<()> {
+        static USABLE: [OnceLock<Result<()>>; Library::ALL.len()] = [const { OnceLock::new() }; Library::ALL.len()];
+        USABLE[self as usize].get_or_init(|| self.check_usable(self.path()?, self.version())).clone()
+    }
+
+    fn check_usable(self, path: PathBuf, version: Result<Version>) -> Result<()> {
+        // cuSPARSE 12.3, of CUDA 12.4, is the first with `cusparseSpMV_preprocess`.
+        let (least, remedy) = match self {
+            Self::Driver => (vec![12], "upgrade the NVIDIA driver to 525 or later"),
+            Self::Nvrtc | Self::Cublas => (vec![12], "use the libraries of CUDA 12 or 13"),
+            Self::Cufft => (vec![11], "use the libraries of CUDA 12 or 13"),
+            Self::Cusparse => (vec![12, 3], "use the libraries of CUDA 12.4 or later, or `--backend cuda`"),
+        };
+        let (what, remedy) = match version {
+            Ok(version) if version.0 >= least => return Ok(()),
+            Ok(version) => (format!("has version {version}, which is too old"), remedy),
+            // The toolkit's stubs load, and fail in every call.
+            Err(_) => ("is a stub, which is only for linking".into(), "take its folder off LD_LIBRARY_PATH"),
+        };
+        Err(BackendError::Missing { what: format!("{} {what}", path.display()), remedy })
+    }
+
+    /// The major version of the CUDA toolkit that has this `version` of the library.
+    pub(crate) fn cuda_major(self, version: &Version) -> u32 {
+        match self {
+            Self::Driver | Self::Nvrtc | Self::Cublas => version.0[0],
+            Self::Cufft => version.0[0] + 1,
+            Self::Cusparse if version.0 >= vec![12, 6] => 13,
+            Self::Cusparse => 12,
+        }
+    }
+
+    /// The file that was loaded.
+    pub fn path(self) -> Result<PathBuf> {
+        self.load()?;
+        // SAFETY: the library is there, its symbol is not called, and `dladdr` gives a name that lives as long as it.
+        unsafe {
+            let (library, symbol) = match self {
+                Self::Driver => (driver::sys::culib(), "cuInit"),
+                Self::Nvrtc => (nvrtc::sys::culib(), "nvrtcVersion"),
+                Self::Cublas => (cublas::sys::culib(), "cublasGetProperty"),
+                Self::Cusparse => (cusparse::sys::culib(), "cusparseGetProperty"),
+                Self::Cufft => (cufft::sys::culib(), "cufftGetProperty"),
+            };
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(*library.get::<*const c_void>(symbol).during("finding a library's file")?, &mut found);
+            Ok(OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
+        }
+    }
+
+    fn load(self) -> Result<()> {
         // SAFETY: loading NVIDIA's libraries runs only their own initialisers.
         let present = *PRESENT[self as usize].get_or_init(|| unsafe {
             match self {
@@ -59,14 +122,9 @@ impl Library {
             .ok_or_else(|| BackendError::Missing { what: format!("{} was not found", self.name()), remedy })
     }
 
-    /// Whether this process has needed the library and found it.
-    pub fn is_in_use(self) -> bool {
-        PRESENT[self as usize].get() == Some(&true)
-    }
-
     /// The version that the library reports. For the driver it is the newest CUDA that it runs.
-    pub fn version(self) -> Result<String> {
-        self.require()?;
+    pub fn version(self) -> Result<Version> {
+        self.load()?;
         const ACTION: &str = "asking for a library's version";
         macro_rules! properties {
             ($library:ident, $get:ident) => {{
@@ -97,6 +155,20 @@ impl Library {
                 Self::Cufft => properties!(cufft, cufftGetProperty),
             }
         };
-        Ok(parts.iter().map(c_int::to_string).collect::<Vec<_>>().join("."))
+        Ok(Version(parts.into_iter().map(c_int::unsigned_abs).collect()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stub_and_an_old_library_are_refused_with_their_file() {
+        let check =
+            |version| Library::Cusparse.check_usable("/a/lib.so".into(), version).map_err(|error| error.to_string());
+        assert_eq!(check(Ok(Version(vec![12, 3, 0]))), Ok(()));
+        assert!(check(Ok(Version(vec![12, 2, 0]))).unwrap_err().starts_with("/a/lib.so has version 12.2.0"));
+        assert!(check(Err(()).during("asking")).unwrap_err().starts_with("/a/lib.so is a stub"));
     }
 }

@@ -11,30 +11,23 @@ use criterion::{Criterion, SamplingMode};
 use rankproof_gpu::Device;
 use rankproof_ranks::{Group, World};
 
-use crate::{Backend, Case, Fault, Judge, Operands, SetUp, Site, Trial, Unsupported, Workloads, machine};
+use crate::{Backend, Case, Fault, Operands, Placement, Problem, Trial, Unsupported, Workloads, machine};
 
 /// The body of a bench's `main`. `usual` gives the workloads to time on a backend, all of whose cases
 /// must be supported, and `given` those of one input that the user lists.
 pub fn main(usual: impl Fn(Backend) -> Workloads, given: impl Fn(&str) -> Result<Workloads>) -> Result<()> {
     let inputs = std::env::var("RANKPROOF_INPUTS").ok();
     let world = World::join();
-    let site = machine::claim(world.group(), &backends()?, 1, 1)?;
-    let criterion = site.group.is_root().then(configured);
-    let mut bench = Bench { group: site.group.clone(), criterion, is_lazy: inputs.is_none() };
-    let mut run = |workloads: Workloads, site: &Site| {
-        let sites = workloads.iter().map(|workload| (workload, site.narrowed_to(&**workload)));
-        sites
-            .filter(|(_, site)| !site.backends.is_empty())
-            .try_for_each(|(workload, site)| workload.run(&site, &mut bench).map(drop))
-    };
+    let backends = backends()?;
+    let placement = machine::claim(world.group(), backends.iter().any(|backend| backend.uses_gpu()).into(), 1)?;
+    let criterion = placement.group.is_root().then(configured);
+    let mut bench = Bench { placement, criterion, is_lazy: inputs.is_none() };
     if let Some(list) = inputs {
         for input in list.split(',') {
-            run(given(input).with_context(|| format!("RANKPROOF_INPUTS: {input}"))?, &site)?;
+            bench.run(given(input).with_context(|| format!("RANKPROOF_INPUTS: {input}"))?, &backends)?;
         }
     } else {
-        for &backend in &site.backends {
-            run(usual(backend), &Site { backends: vec![backend], ..site.clone() })?;
-        }
+        backends.iter().try_for_each(|&backend| bench.run(usual(backend), &[backend]))?;
     }
     bench.criterion.iter().for_each(Criterion::final_summary);
     world.finalize();
@@ -72,24 +65,25 @@ fn configured() -> Criterion {
 }
 
 struct Bench {
-    group: Group,
+    placement: Placement,
     criterion: Option<Criterion>,
     /// Whether every case is known to be supported, so that its set-up can wait.
     is_lazy: bool,
 }
 
 /// A case that is set up at its first iteration, so that criterion's filter saves that time too.
-struct LazyTrial<'s, 't> {
-    set_up: SetUp<'s, 't>,
-    trial: Option<Box<dyn Trial + 't>>,
+struct LazyTrial<'a> {
+    problem: &'a dyn Problem,
+    case: &'a Case,
+    trial: Option<Box<dyn Trial + 'a>>,
 }
 
-impl LazyTrial<'_, '_> {
+impl LazyTrial<'_> {
     fn time(&mut self, group: &Group, iterations: u64) -> Result<Duration> {
         let trial = match &mut self.trial {
             Some(trial) => trial,
             None => {
-                let trial = self.trial.insert((self.set_up)(Operands::Reals)?);
+                let trial = self.trial.insert(self.problem.set_up(self.case, Operands::Reals)?);
                 trial.reset()?;
                 trial.execute(&mut Fault::default())?;
                 trial
@@ -105,24 +99,36 @@ impl LazyTrial<'_, '_> {
     }
 }
 
-impl Judge for Bench {
-    fn case(&mut self, case: Case, set_up: SetUp) -> Result<Option<Vec<f64>>> {
-        let mut lazy = LazyTrial { set_up, trial: None };
-        let group = &self.group;
+impl Bench {
+    fn run(&mut self, workloads: Workloads, backends: &[Backend]) -> Result<()> {
+        let placement = self.placement.clone();
+        for workload in workloads {
+            let cases = workload.cases(backends);
+            if !cases.is_empty() {
+                let problem = workload.load(&placement)?;
+                cases.iter().try_for_each(|case| self.time(&*problem, case))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn time(&mut self, problem: &dyn Problem, case: &Case) -> Result<()> {
+        let mut lazy = LazyTrial { problem, case, trial: None };
+        let group = &self.placement.group;
         if !self.is_lazy
             && let Err(error) = lazy.time(group, 0)
         {
-            return error.downcast::<Unsupported>().map(|_| None);
+            return error.downcast::<Unsupported>().map(drop);
         }
         let Some(criterion) = &mut self.criterion else {
             while let Some(iterations) = group.broadcast(0, None) {
                 lazy.time(group, iterations)?;
             }
-            return Ok(None);
+            return Ok(());
         };
         let mut benchmarks = criterion.benchmark_group(&case.id);
         benchmarks.sampling_mode(SamplingMode::Flat);
-        benchmarks.bench_function(format!("{}/{}", case.input, case.backend), |bencher| {
+        benchmarks.bench_function(format!("{}/{}", problem.input().unwrap_or(&case.input), case.backend), |bencher| {
             let mut time = |iterations| {
                 group.broadcast(0, Some(Some(iterations)));
                 lazy.time(group, iterations).unwrap_or_else(|error| panic!("{}: {error:#}", case.id))
@@ -132,6 +138,6 @@ impl Judge for Bench {
             bencher.iter_custom(time);
         });
         group.broadcast(0, Some(None::<u64>));
-        Ok(None)
+        Ok(())
     }
 }

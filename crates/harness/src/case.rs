@@ -2,11 +2,13 @@ use std::ops::Add;
 use std::time::Duration;
 
 use anyhow::Result;
+use rankproof_gpu::Library;
 use rankproof_numerics::Seeded;
+use rankproof_report::{CaseName, Speed, Stage};
 
 use crate::{Backend, Evidence, Fault, Limit, SameBits};
 
-/// What a workload says of one computation before it runs.
+/// What a workload says of one computation before it runs. Nothing is decided from the text of its id.
 #[derive(Clone, Debug)]
 pub struct Case {
     /// The workload and the operation, such as `sparse/spmv/csr`.
@@ -15,18 +17,33 @@ pub struct Case {
     pub backend: Backend,
     /// The input and its size. It must not depend on the rank count.
     pub input: String,
-    /// Across what the result keeps its bits.
+    /// The workload's own number for the operation, by which it sets the case up.
+    pub operation: usize,
+    /// Which runs must give identical bits.
     pub same_bits: SameBits,
-    /// The ceiling that its rate is held against.
-    pub limit: Limit,
-    /// Whether that ceiling means anything for it.
-    pub has_ceiling: bool,
+    /// The hardware peak that its rate is compared with, if any.
+    pub limit: Option<Limit>,
+    /// What its time measures, if that is compared among like GPUs in the alone stage.
+    pub speed: Option<Speed>,
     /// Whether it is a product, and so runs on [`Operands::Integers`] first.
     pub is_product: bool,
     /// The id of the `vendor` case that does the same job, if that is not `id`.
     pub vendor_id: Option<String>,
-    /// How many repeats to time, if there is time and the user names no number.
-    pub repeats: usize,
+    /// How long it runs.
+    pub length: Length,
+    /// It is left out of a job with fewer ranks.
+    pub least_ranks: usize,
+    /// The libraries that it loads on a GPU, besides the driver and NVRTC.
+    pub needs: &'static [Library],
+}
+
+/// How long a case runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Length {
+    /// This many timed repeats, if there is time and the user names no number.
+    Repeats(usize),
+    /// Until a round of a burn is over.
+    RestOfRound,
 }
 
 impl Case {
@@ -36,13 +53,28 @@ impl Case {
             id: id.into(),
             backend,
             input: input.into(),
+            operation: 0,
             same_bits: SameBits::Repeats,
-            limit: Limit::Copy,
-            has_ceiling: true,
+            limit: Some(Limit::Copy),
+            speed: None,
             is_product: false,
             vendor_id: None,
-            repeats: 21,
+            length: Length::Repeats(21),
+            least_ranks: 1,
+            needs: &[],
         }
+    }
+
+    /// What it is called when it runs in `stage`.
+    pub fn name(&self, stage: Stage) -> CaseName {
+        CaseName { id: self.id.clone(), backend: self.backend, stage, input: self.input.clone() }
+    }
+
+    /// Every library that it loads. cuBLAS measures the ceiling of DGEMM.
+    pub(crate) fn libraries(&self) -> impl Iterator<Item = Library> {
+        let for_ceiling = (self.limit == Some(Limit::Dgemm)).then_some(Library::Cublas);
+        let all = [Library::Driver, Library::Nvrtc].into_iter().chain(self.needs.iter().copied()).chain(for_ceiling);
+        all.filter(|_| self.backend.uses_gpu())
     }
 }
 
@@ -124,7 +156,7 @@ pub struct Remarks {
     pub note: Option<String>,
 }
 
-/// The error with which a set-up says, on all ranks alike, that the case cannot be computed this way.
+/// The error with which a set-up says that the case cannot be computed this way.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unsupported(pub String);

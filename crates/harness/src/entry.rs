@@ -1,23 +1,23 @@
 //! A case's entry in the report, from the findings of all ranks.
 
 use rankproof_numerics::Digest;
-use rankproof_report::{self as report, Check, Failure, Limit, Number, Report, Seconds, Stage, Status};
+use rankproof_report::{self as report, Check, Failure, Limit, Number, Seconds, Stage, Status};
 
 use crate::examination::Findings;
-use crate::{Case, Work, blame};
+use crate::{Case, SameBits, Work};
 
 pub(crate) fn blank(case: &Case, stage: Stage, rank_count: usize, status: Status) -> report::Case {
-    let blank = report::Case::new(case.id.clone(), case.backend, stage, case.input.clone(), status);
     report::Case {
         rank_count,
         same_bits: case.same_bits,
+        speed: case.speed,
         vendor_id: case.vendor_id.clone().unwrap_or(case.id.clone()),
-        ..blank
+        ..report::Case::new(case.name(stage), status)
     }
 }
 
+/// Its status is still `pass`: that is for the verdict to change.
 pub(crate) fn examined(
-    report: &Report,
     case: &Case,
     stage: Stage,
     findings: &[Findings],
@@ -25,19 +25,25 @@ pub(crate) fn examined(
     ceiling: Option<f64>,
 ) -> report::Case {
     let (failures, parts) = match stage {
-        Stage::Together => (blame::together(findings), findings),
-        Stage::Alone => (blame::alone(findings, &report.ranks, case.backend, case.same_bits), &findings[..1]),
+        Stage::Together => (earliest_failures(findings), findings),
+        Stage::Alone => (own_failures(findings), &findings[..1]),
     };
     let seconds = Seconds::of(samples);
     let work = parts.iter().fold(Work::default(), |total, part| total + part.work);
     let rate = |amount: u64| (amount > 0 && seconds.median > 0.0).then(|| amount as f64 / seconds.median);
-    let limited_rate = rate(if case.limit == Limit::Copy { work.bytes } else { work.flops });
+    let limited_rate = rate(if case.limit == Some(Limit::Copy) { work.bytes } else { work.flops });
     let mut entry = report::Case {
         value: findings[0].value,
         digest: Some(parts.iter().fold(Digest::default(), |total, part| total + Digest(part.digest)).to_string()),
         checks: findings[0].checks.clone(),
         rank_seconds: findings.iter().map(|rank| rank.seconds).collect(),
-        note: findings[0].note.clone(),
+        retest_seconds: findings[0]
+            .retest
+            .map(|_| findings.iter().map(|rank| rank.retest).collect())
+            .into_iter()
+            .collect(),
+        note: note(findings, &failures),
+        failures,
         spent_seconds: Some(findings[0].spent),
         bytes: work.bytes,
         flops: work.flops,
@@ -47,7 +53,10 @@ pub(crate) fn examined(
         seconds: Some(seconds),
         ..blank(case, stage, parts.len(), Status::Pass)
     };
-    for rank in findings {
+    for (number, rank) in findings.iter().enumerate() {
+        if stage == Stage::Alone && case.same_bits > SameBits::Never && rank.failure.is_none() {
+            entry.rank_digests.entry(Digest(rank.digest).to_string()).or_default().push(number);
+        }
         for (worst, check) in entry.checks.iter_mut().zip(&rank.checks) {
             if check.share_of_bound() > worst.share_of_bound() {
                 *worst = check.clone();
@@ -61,22 +70,40 @@ pub(crate) fn examined(
     for (name, count) in parts.iter().flat_map(|part| &part.counts) {
         *entry.counts.entry(name.clone()).or_default() += count;
     }
-    failures.into_iter().for_each(|failure| fail(report, &mut entry, failure));
     entry
 }
 
-fn fail(report: &Report, entry: &mut report::Case, failure: Failure) {
-    entry.status = Status::Wrong;
-    entry.reason.get_or_insert_with(|| format!("{}: {failure}", report.describe_ranks(&failure.ranks)));
-    entry.failures.push(failure);
+/// The failures at the earliest step that is wrong on any rank. Later ones may only follow from them.
+fn earliest_failures(findings: &[Findings]) -> Vec<Failure> {
+    let failures = || findings.iter().filter_map(|findings| findings.failure.as_ref());
+    let earliest = failures().map(|(moment, _)| moment).min();
+    let mut origins: Vec<Failure> =
+        failures().filter(|(moment, _)| Some(moment) == earliest).map(|(_, failure)| failure.clone()).collect();
+    origins.dedup_by(|later, earlier| later.ranks == earlier.ranks);
+    origins
 }
 
-/// Requires a right result to have a digest that is known from elsewhere. That accuses no rank.
-pub(crate) fn check_digest(report: &Report, entry: &mut report::Case, name: &str, known: Option<&str>) {
-    let Some(known) = known.filter(|_| entry.status == Status::Pass) else { return };
-    let differs = entry.digest.as_deref() != Some(known);
-    entry.checks.push(Check { name: name.into(), error: Number(differs.into()), bound: Number(0.0) });
-    if differs {
-        fail(report, entry, Failure::of_digest(Vec::new(), name));
+/// Each rank computed alone, as rank 0 of a group of its own.
+fn own_failures(findings: &[Findings]) -> Vec<Failure> {
+    let of_rank = |(rank, findings): (usize, &Findings)| {
+        findings.failure.as_ref().map(|(_, failure)| Failure { ranks: vec![rank], ..failure.clone() })
+    };
+    findings.iter().enumerate().filter_map(of_rank).collect()
+}
+
+fn note(findings: &[Findings], failures: &[Failure]) -> Option<String> {
+    let is_all_nan = failures.is_empty() && findings.iter().all(|rank| !rank.has_numbers);
+    let warning = is_all_nan.then_some("the result is all NaN, as the reference's is, which proves little");
+    let notes: Vec<&str> = warning.into_iter().chain(findings[0].note.as_deref()).collect();
+    (!notes.is_empty()).then(|| notes.join("; "))
+}
+
+/// Requires a result on which all ranks agree to have a digest that is known from elsewhere. That
+/// accuses no rank.
+pub(crate) fn check_digest(entry: &mut report::Case, name: &str, known: Option<&String>) {
+    if entry.digest.is_some() && known.is_some() && entry.failures.is_empty() && entry.rank_digests.len() <= 1 {
+        let differs = entry.digest.as_ref() != known;
+        entry.checks.push(Check { name: name.into(), error: Number(differs.into()), bound: Number(0.0) });
+        entry.failures.extend(differs.then(|| Failure::of_digest(Vec::new(), name)));
     }
 }

@@ -105,6 +105,15 @@ impl<'a> Evidence<'a> {
         Ok(())
     }
 
+    /// Fails the last step, whose values had another digest a moment ago. A mismatch once seen is a
+    /// failure, even if a second read agrees.
+    pub fn reject_last_step(&mut self) {
+        let rank = self.group.rank();
+        if let Some(step) = self.steps.last_mut() {
+            step.failure.get_or_insert_with(|| Failure::of_digest(vec![rank], &step.name));
+        }
+    }
+
     /// If the last step failed, names the one of this rank's workers that computed the bad element.
     /// `worker_of` gets that element's index in the whole array.
     pub fn name_worker(&mut self, worker_of: impl FnOnce(usize) -> String) {
@@ -163,14 +172,11 @@ impl<'a> Evidence<'a> {
             let bad = step.comparison.first_bad;
             let unlocated = origin == Origin::Combined && self.group.size() > 1;
             step.failure = Some(Failure {
-                ranks: if unlocated { Vec::new() } else { vec![self.group.rank()] },
-                check: name.into(),
-                repeat: None,
                 count: step.comparison.bad,
                 index: first_index + bad.map_or(0, |bad| bad.index),
                 expected: bad.map(|bad| Number(bad.expected)),
                 actual: bad.map(|bad| Number(bad.actual)),
-                worker: None,
+                ..Failure::of_digest(if unlocated { Vec::new() } else { vec![self.group.rank()] }, name)
             });
         }
         self.steps.push(step);

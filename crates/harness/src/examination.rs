@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use rankproof_numerics::Seeded;
 use rankproof_ranks::{Group, Reduction, deadline};
 use rankproof_report::{Check, Estimate, Failure, Number, Seconds, Spent};
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Origin, Standard, Step};
-use crate::{Case, Evidence, Fault, FaultKind, Operands, SameBits, SetUp, Trial, Turn, Work};
+use crate::fault::Rate;
+use crate::{
+    Case, Evidence, Fault, FaultKind, Injection, Operands, Problem, SameBits, Share, Trial, Unsupported, Work,
+};
 
 /// Fewer repeats give no median worth the name, whatever they cost.
 const FEWEST_REPEATS: usize = 3;
@@ -35,30 +38,41 @@ pub(crate) struct Findings {
     pub digest: u64,
     pub value: Option<Number>,
     pub work: Work,
+    /// Whether this rank's part of the result has a value that is not NaN.
+    pub has_numbers: bool,
     pub seconds: Option<Estimate>,
+    pub retest: Option<Estimate>,
     pub phase_seconds: BTreeMap<String, f64>,
     pub spent: Spent,
     pub counts: Vec<(String, u64)>,
     pub note: Option<String>,
-    pub fault_planted: bool,
+    pub is_injected: bool,
+}
+
+/// A series of timed repeats.
+#[derive(Clone, Copy)]
+pub(crate) struct Repeats {
+    pub count: usize,
+    /// They stop early after this long, checking included.
+    pub time_limit: Option<Duration>,
+    /// Ranks that compute alone can take turns, so that they do not slow each other.
+    pub share: Share,
 }
 
 /// How a case is to be examined.
 pub(crate) struct Examination<'a> {
     pub case: &'a Case,
+    pub problem: &'a dyn Problem,
     /// The ranks that compute it.
     pub group: &'a Group,
-    /// The ranks that repeat it in step: `group`, or all that compute it alone.
+    /// The ranks that repeat it in step: those of `group`, or all that compute it alone.
     pub world: &'a Group,
-    /// The user's number of repeats.
-    pub repeats: Option<usize>,
-    /// Without that, repeats stop after this long, checking included.
-    pub time_limit: Duration,
-    /// The fault that this rank is to suffer.
-    pub fault: Option<FaultKind>,
+    pub repeats: Repeats,
+    /// A second series, whose times are kept apart.
+    pub retest: Option<Repeats>,
+    /// The fault that this rank gets.
+    pub injection: Option<Injection>,
     pub seed: u64,
-    /// Ranks that compute alone can take turns, so that they do not slow each other. All have one count.
-    pub turn: Turn,
 }
 
 /// The outcome on one rank.
@@ -70,84 +84,117 @@ pub(crate) struct Examined {
     pub result: Vec<f64>,
 }
 
-impl Examination<'_> {
-    pub fn run(&self, set_up: SetUp) -> Result<Examined> {
+impl<'a> Examination<'a> {
+    /// Collective. If it fails with [`Unsupported`], it does on all ranks.
+    pub fn run(&self) -> Result<Examined> {
         let (start, mut findings) = (Instant::now(), Findings::default());
         if self.case.is_product {
-            let mut trial = timed(&mut findings.spent.set_up, || set_up(Operands::Integers))?;
-            self.execute(&mut *trial, Execution::Integers, Standard::Reference, &mut findings)?;
+            let mut trial = timed(&mut findings.spent.set_up, || self.set_up(Operands::Integers))?;
+            self.execute(&mut *trial, Execution::Integers, Standard::Reference, Share::WHOLE, &mut findings)?;
             timed(&mut findings.spent.set_up, || drop(trial));
         }
-        let mut trial = timed(&mut findings.spent.set_up, || set_up(Operands::Reals))?;
+        let mut trial = timed(&mut findings.spent.set_up, || self.set_up(Operands::Reals))?;
         // The checked run is the warm-up too.
-        let (mut checked, _) = self.execute(&mut *trial, Execution::Checked, Standard::Reference, &mut findings)?;
-        let mut samples = self.repeat(&mut *trial, &checked, &mut findings)?;
-        self.world.reduce(&mut samples, Reduction::Max);
+        let (mut checked, _) =
+            self.execute(&mut *trial, Execution::Checked, Standard::Reference, Share::WHOLE, &mut findings)?;
         ensure!(self.group.total(findings.compared) > 0, "{} checked nothing", self.case.id);
+
+        let mut series = self.repeat(&mut *trial, &checked, self.repeats, 1, &mut findings)?;
+        if let Some(retest) = self.retest {
+            let again = self.repeat(&mut *trial, &checked, retest, series.samples.len() + 1, &mut findings)?;
+            (findings.retest, series.bad) = (Estimate::of(&again.samples), series.bad + again.bad);
+        }
+        let Series { mut samples, phases, bad } = series;
+        findings.checks.push(Check { name: "bad repeats".into(), error: Number(bad as f64), bound: Number(0.0) });
+        findings.seconds = Estimate::of(&samples);
+        findings.phase_seconds =
+            phases.into_iter().map(|(name, samples)| (name.into(), Seconds::of(samples).median)).collect();
+        self.world.reduce(&mut samples, Reduction::Max);
 
         let result = checked.pop().expect("something was compared");
         let combined = result.origin == Origin::Combined;
         findings.digest = if combined && !self.group.is_root() { 0 } else { result.digest.0 };
         findings.value = (combined && result.values.len() == 1).then(|| Number(result.values[0]));
+        findings.has_numbers = result.values.iter().any(|value| !value.is_nan());
         findings.work = trial.work();
         timed(&mut findings.spent.set_up, || drop(trial));
         findings.spent.checking = start.elapsed().as_secs_f64() - findings.spent.set_up - findings.spent.computing;
         Ok(Examined { findings, samples, result: Arc::unwrap_or_clone(result.values) })
     }
 
-    fn repeat(&self, trial: &mut dyn Trial, checked: &[Step], findings: &mut Findings) -> Result<Vec<f64>> {
+    /// A case that only some ranks cannot compute is an error: leaving it out would leave the others untested.
+    fn set_up(&self, operands: Operands) -> Result<Box<dyn Trial + 'a>> {
+        let trial = match self.problem.set_up(self.case, operands) {
+            Err(error) if !error.is::<Unsupported>() => return Err(error),
+            trial => trial,
+        };
+        let refusing = self.world.total(trial.is_err().into());
+        if refusing == 0 || refusing == self.world.size() {
+            return trial;
+        }
+        self.world.agree(trial.map_err(|reason| anyhow!("only some ranks cannot compute it: {reason}")))
+    }
+
+    fn repeat(
+        &self,
+        trial: &mut dyn Trial,
+        checked: &[Step],
+        repeats: Repeats,
+        first: usize,
+        findings: &mut Findings,
+    ) -> Result<Series> {
         let standard = match self.case.same_bits {
             SameBits::Never => Standard::BitsOrReference(checked),
             _ => Standard::Bits(checked),
         };
-        let start = Instant::now();
-        let (mut samples, mut phases, mut bad_repeats) = (Vec::new(), BTreeMap::<_, Vec<f64>>::new(), 0.0);
-        for repeat in 1..=self.repeats.unwrap_or(self.case.repeats) {
-            let (steps, duration) = self.execute(trial, Execution::Repeat(repeat), standard, findings)?;
-            bad_repeats += f64::from(steps.iter().any(|step| step.failure.is_some()));
-            samples.push(duration.as_secs_f64());
+        let share = Share { count: self.world.largest(repeats.share.count), ..repeats.share };
+        let (start, mut series) = (deadline::running_time(), Series::default());
+        for repeat in (first..).take(repeats.count) {
+            let (steps, duration) = self.execute(trial, Execution::Repeat(repeat), standard, share, findings)?;
+            series.bad += usize::from(steps.iter().any(|step| step.failure.is_some()));
+            series.samples.push(duration.as_secs_f64());
             let remarks = trial.remarks();
             for (name, duration) in remarks.phases {
-                phases.entry(name).or_default().push(duration.as_secs_f64());
+                series.phases.entry(name).or_default().push(duration.as_secs_f64());
             }
             (findings.counts, findings.note) = (remarks.counts, remarks.note);
-            if self.repeats.is_none() && repeat >= FEWEST_REPEATS && self.world.any(start.elapsed() > self.time_limit) {
+            if let Some(limit) = repeats.time_limit.filter(|_| series.samples.len() >= FEWEST_REPEATS)
+                && self.world.any(deadline::running_time() - start > limit)
+            {
                 break;
             }
         }
-        findings.checks.push(Check { name: "bad repeats".into(), error: Number(bad_repeats), bound: Number(0.0) });
-        findings.seconds = Estimate::of(&samples);
-        findings.phase_seconds =
-            phases.into_iter().map(|(name, samples)| (name.into(), Seconds::of(samples).median)).collect();
-        Ok(samples)
+        Ok(series)
     }
 
+    /// All ranks have the same count of `turns`.
     fn execute(
         &self,
         trial: &mut dyn Trial,
         execution: Execution,
         standard: Standard,
+        turns: Share,
         findings: &mut Findings,
     ) -> Result<(Vec<Step>, Duration)> {
-        let due = self.fault.filter(|&kind| self.strikes(kind, execution));
+        let due = self.injection.filter(|injection| self.is_injected(injection.kind, execution));
         let mut fault = due.map_or_else(Fault::default, Fault::new);
         trial.reset()?;
         self.world.barrier();
         let (first_turn, mut duration) = (Instant::now(), Duration::ZERO);
-        for turn in 0..self.turn.count {
-            if turn == self.turn.index {
+        for turn in 0..turns.count {
+            if turn == turns.index {
                 let start = Instant::now();
                 trial.execute(&mut fault)?;
                 fault.offer_rank(start);
                 duration = start.elapsed();
                 deadline::progress();
             }
-            if self.turn.count > 1 {
+            if turns.count > 1 {
                 self.world.idle_until_all_arrive(Duration::MAX);
             }
         }
         findings.spent.computing += first_turn.elapsed().as_secs_f64();
-        findings.fault_planted |= due.is_some() && !fault.is_pending();
+        findings.is_injected |= due.is_some() && !fault.is_pending();
 
         let mut evidence = Evidence::new(self.group, standard);
         trial.observe(&mut evidence)?;
@@ -155,23 +202,33 @@ impl Examination<'_> {
         Ok((evidence.steps, duration))
     }
 
-    /// Whether this execution suffers the fault. A low bit lies within any bound, so it flips where bits are promised.
-    fn strikes(&self, kind: FaultKind, execution: Execution) -> bool {
-        match (kind, self.case.same_bits) {
-            (FaultKind::Bitflip, SameBits::Never) if self.case.is_product => execution == Execution::Integers,
-            (FaultKind::Bitflip, _) => {
-                let sure_repeats = self.repeats.unwrap_or(FEWEST_REPEATS.min(self.case.repeats));
+    /// Whether this execution gets a fault of this kind.
+    fn is_injected(&self, kind: FaultKind, execution: Execution) -> bool {
+        match (kind.rate(), kind) {
+            // The exact run would catch any size of error, and so tell nothing of the bounds.
+            (Rate::Always, FaultKind::RelativeError(_)) => execution != Execution::Integers,
+            (Rate::Always, _) => true,
+            // A low bit lies within any bound, so it flips where bits are promised.
+            (Rate::Once, FaultKind::Bitflip) if self.case.same_bits == SameBits::Never && self.case.is_product => {
+                execution == Execution::Integers
+            }
+            (Rate::Once, FaultKind::Bitflip) => {
+                let Repeats { count, time_limit, .. } = self.repeats;
+                let sure_repeats = if time_limit.is_some() { count.min(FEWEST_REPEATS) } else { count };
                 execution
                     == Execution::Repeat(1 + Seeded::new(self.seed, "faulty repeat").bits(0) as usize % sure_repeats)
             }
-            (FaultKind::Nan | FaultKind::Stale | FaultKind::Hang | FaultKind::Crash, _) => {
-                execution == Execution::Checked
-            }
-            // The exact run would catch any size of error, and so tell nothing of the bounds.
-            (FaultKind::RelativeError(_), _) => execution != Execution::Integers,
-            (FaultKind::F32 | FaultKind::Slow, _) => true,
+            (Rate::Once, _) => execution == Execution::Checked,
         }
     }
+}
+
+/// What a series of repeats gave on one rank.
+#[derive(Default)]
+struct Series {
+    samples: Vec<f64>,
+    phases: BTreeMap<&'static str, Vec<f64>>,
+    bad: usize,
 }
 
 /// Adds the time of `work` to `seconds`.

@@ -5,6 +5,9 @@ use rankproof_numerics::{Array, BackendError, ExactSum, Memory};
 use rankproof_ranks::{Exchange, Tampering};
 use strum::IntoEnumIterator;
 
+/// The exponent of the smallest repeating error that every workload must catch.
+pub(crate) const DRIFT_EXPONENT: i32 = -36;
+
 /// What can be planted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::EnumIter)]
 #[strum(serialize_all = "lowercase")]
@@ -28,50 +31,77 @@ pub enum FaultKind {
     RelativeError(i32),
 }
 
-/// `KIND@RANK`: a fault that one rank suffers in each case.
+/// How often a fault happens in a case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rate {
+    /// In one execution, so that it differs from the others.
+    Once,
+    /// In every execution, so that only the reference can show it.
+    Always,
+}
+
+/// `KIND@RANK`: a fault that one rank gets in each case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Injection {
     /// The fault.
     pub kind: FaultKind,
     /// The rank.
     pub rank: usize,
+    /// It goes into this one, from 0, of the steps of an execution that it fits.
+    pub step: usize,
+}
+
+impl Injection {
+    /// In the first step that it fits.
+    pub fn new(kind: FaultKind, rank: usize) -> Self {
+        Self { kind, rank, step: 0 }
+    }
 }
 
 impl FromStr for Injection {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = text
-            .split_once('@')
-            .and_then(|(kind, rank)| Some(Self { kind: kind.parse().ok()?, rank: rank.parse().ok()? }));
+        const DRIFT: &str = "drift";
+        let kind =
+            |name: &str| if name == DRIFT { Some(FaultKind::RelativeError(DRIFT_EXPONENT)) } else { name.parse().ok() };
+        let parsed = text.split_once('@').and_then(|(name, rank)| Some(Self::new(kind(name)?, rank.parse().ok()?)));
         parsed.ok_or_else(|| {
-            format!(
-                "expected KIND@RANK, such as bitflip@0; the kinds are {}",
-                FaultKind::iter().map(|kind| kind.to_string()).collect::<Vec<_>>().join(", ")
-            )
+            let kinds: Vec<String> = FaultKind::iter().map(|kind| kind.to_string()).collect();
+            format!("expected KIND@RANK, such as bitflip@0; the kinds are {}, {DRIFT}", kinds.join(", "))
         })
     }
 }
 
-/// The fault, if any, that one execution is to suffer. It strikes the first place that it is offered
-/// and that it fits; the checker is not told.
+/// The fault, if any, that one execution gets. A trial offers it each step of its data; the checks are
+/// not told.
 #[derive(Debug, Default)]
 pub struct Fault {
     pending: Option<FaultKind>,
+    steps_to_skip: usize,
 }
 
 impl Fault {
-    pub(crate) fn new(kind: FaultKind) -> Self {
-        Self { pending: Some(kind) }
+    pub(crate) fn new(injection: Injection) -> Self {
+        Self { pending: Some(injection.kind), steps_to_skip: injection.step }
     }
 
     pub(crate) fn is_pending(&self) -> bool {
         self.pending.is_some()
     }
 
-    /// Strikes the rank itself, after an execution that began at `start`.
+    /// The fault, if it fits this step and is due in it.
+    fn take_if(&mut self, fits: impl FnOnce(FaultKind) -> bool) -> Option<FaultKind> {
+        self.pending.take_if(|&mut kind| {
+            let (fits, is_due) = (fits(kind), self.steps_to_skip == 0);
+            self.steps_to_skip = self.steps_to_skip.saturating_sub(fits.into());
+            fits && is_due
+        })
+    }
+
+    /// Offers the rank itself, after an execution that began at `start`.
     pub(crate) fn offer_rank(&mut self, start: Instant) {
-        match self.pending.take_if(|kind| matches!(kind, FaultKind::Slow | FaultKind::Hang | FaultKind::Crash)) {
+        match self.take_if(|kind| matches!(kind, FaultKind::Slow | FaultKind::Hang | FaultKind::Crash)) {
             Some(FaultKind::Slow) => {
                 let twice = 2 * start.elapsed();
                 while start.elapsed() < twice {
@@ -89,7 +119,7 @@ impl Fault {
 
     /// Offers values in the backend's memory.
     pub fn offer<M: Memory>(&mut self, memory: &M, values: &mut M::Slice<f64>) -> Result<(), BackendError> {
-        match self.pending.take_if(|kind| kind.changes_values() && !values.is_empty()) {
+        match self.take_if(|kind| kind.changes_values() && !values.is_empty()) {
             Some(kind) => memory.edit(values, |values| kind.damage(values)),
             None => Ok(()),
         }
@@ -97,12 +127,12 @@ impl Fault {
 
     /// Offers the next run of `exchange`.
     pub fn offer_exchange<M: Memory>(&mut self, exchange: &mut Exchange<M>) {
-        let fits = |kind: &mut FaultKind| match kind {
+        let fits = |kind| match kind {
             FaultKind::Bitflip | FaultKind::Nan => !exchange.outbox().is_empty(),
             FaultKind::Stale => !exchange.inbox().is_empty(),
             _ => false,
         };
-        match self.pending.take_if(fits) {
+        match self.take_if(fits) {
             Some(FaultKind::Stale) => exchange.tamper(Tampering::StaleInbox),
             Some(kind) => exchange.tamper(Tampering::Outbox(Box::new(move |values| kind.damage(values)))),
             None => {}
@@ -111,17 +141,22 @@ impl Fault {
 
     /// Offers this rank's part of a sum.
     pub fn offer_sum(&mut self, sum: &mut ExactSum) {
-        let Some(kind) = self.pending.filter(|kind| kind.changes_values()) else { return };
-        let rounded = Some(sum.round()).filter(|rounded| rounded.is_finite()).unwrap_or(0.0);
+        let rounded = || Some(sum.round()).filter(|rounded| rounded.is_finite()).unwrap_or(0.0);
         // The sum of a rank with no share is 0, which some faults leave as it is.
-        if kind.damaged(rounded) != rounded {
-            *sum += kind.damaged(rounded) - rounded;
-            self.pending = None;
+        if let Some(kind) = self.take_if(|kind| kind.changes_values() && kind.damaged(rounded()) != rounded()) {
+            *sum += kind.damaged(rounded()) - rounded();
         }
     }
 }
 
 impl FaultKind {
+    pub(crate) fn rate(self) -> Rate {
+        match self {
+            Self::Bitflip | Self::Nan | Self::Stale | Self::Hang | Self::Crash => Rate::Once,
+            Self::F32 | Self::Slow | Self::RelativeError(_) => Rate::Always,
+        }
+    }
+
     fn changes_values(self) -> bool {
         matches!(self, Self::Bitflip | Self::Nan | Self::F32 | Self::RelativeError(_))
     }
@@ -139,7 +174,7 @@ impl FaultKind {
         if self == Self::F32 {
             return values.iter_mut().for_each(|value| *value = self.damaged(*value));
         }
-        // Most faults leave a NaN or a zero as it is, so the nearest other number is struck.
+        // Most faults leave a NaN or a zero as it is, so the nearest other number is changed.
         let middle = values.len() / 2;
         let victim = (middle..values.len()).chain(0..middle).find(|&index| values[index].abs() > 0.0).unwrap_or(middle);
         values[victim] = self.damaged(values[victim]);

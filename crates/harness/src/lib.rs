@@ -1,12 +1,11 @@
-//! Runs a [`Workload`]'s cases, checks them against their references, times them, and blames the
-//! rank or link where a wrong result began.
+//! Runs the cases of a [`Plan`], checks them against their references, times them, and records what it saw.
 //!
-//! A workload hands each [`Case`] to a [`Judge`], with a way to set up a [`Trial`] of it. The
-//! [`Suite`] is the judge that fills a report; the `bench` feature adds one that feeds criterion.
+//! A [`Workload`] lists its [`Case`]s, and loads a [`Problem`] that sets up a [`Trial`] of each. The
+//! [`Runner`] only observes; `rankproof-verdict` judges. The `bench` feature times the same cases with
+//! criterion.
 
 #[cfg(feature = "bench")]
 pub mod bench;
-mod blame;
 mod case;
 mod ceiling;
 mod dgemm;
@@ -16,17 +15,22 @@ mod examination;
 mod fault;
 mod input;
 pub mod machine;
+mod placement;
+mod plan;
 pub mod probes;
 mod reference_sum;
-mod selftest;
-mod suite;
+mod runner;
+pub mod selftest;
 mod workload;
 
-pub use case::{Case, Operands, Remarks, Trial, Unsupported, Work};
+pub use case::{Case, Length, Operands, Remarks, Trial, Unsupported, Work};
 pub use evidence::Evidence;
 pub use fault::{Fault, FaultKind, Injection};
 pub use input::{BadInput, InputArray};
+pub use placement::{Placement, Placement as Site, Share};
+pub use plan::Plan;
+pub use rankproof_gpu::Library;
 pub use rankproof_report::{Backend, Limit, SameBits};
 pub use reference_sum::ReferenceSum;
-pub use suite::{Settings, Suite};
-pub use workload::{Judge, Output, SetUp, Site, Size, Turn, Workload, Workloads};
+pub use runner::{Event, Runner, Settings};
+pub use workload::{Output, Problem, Size, Workload, Workloads, get_or_try};

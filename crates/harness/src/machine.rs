@@ -3,19 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use rankproof_gpu::{Device, Identity, Library};
+use rankproof_gpu::{Device, Identity, Stack};
 use rankproof_ranks::{Group, World, launch, placement};
 use rankproof_report::{Gpu, Rank};
 use sysinfo::{CpuRefreshKind, System};
 
-use crate::{Backend, Site, Turn};
+use crate::{Placement, Share};
 
-/// Opens this rank's GPUs, if a backend needs any, and sizes the global rayon pool to its share of
-/// the node's cores, unless `RAYON_NUM_THREADS` does. Collective, and once in a process.
-pub fn claim(group: &Group, backends: &[Backend], gpus_per_rank: usize, seed: u64) -> Result<Site> {
+/// Opens this rank's GPUs, and sizes the global rayon pool to its share of the node's cores, unless
+/// `RAYON_NUM_THREADS` does. Collective, and once in a process.
+pub fn claim(group: &Group, gpus_per_rank: usize, seed: u64) -> Result<Placement> {
     let node = group.node();
-    let uses_gpu = backends.iter().any(|backend| backend.uses_gpu());
-    let devices = group.agree(if uses_gpu { open_gpus(node.rank(), gpus_per_rank) } else { Ok(Vec::new()) })?;
+    let devices = group.agree(open_gpus(node.rank(), gpus_per_rank))?;
     let identities = group.agree(identities(&devices))?;
     if let ([only], true) = (&identities[..], launch::is_unbound()) {
         placement::move_near(&only.pci_address);
@@ -26,19 +25,19 @@ pub fn claim(group: &Group, backends: &[Backend], gpus_per_rank: usize, seed: u6
     }
 
     // Each rank may see its own GPU as number 0, so only the UUID tells who shares one.
-    let of_node = node.all_gather(&identities);
-    let shares = |other: &&Vec<Gpu>| other.iter().any(|gpu| identities.iter().any(|own| own.uuid == gpu.uuid));
-    let on_gpu = Turn {
+    let uuids: Vec<String> = identities.into_iter().map(|gpu| gpu.uuid).collect();
+    let of_node = node.all_gather(&uuids);
+    let shares = |other: &&Vec<String>| other.iter().any(|uuid| uuids.contains(uuid));
+    let on_gpu = Share {
         index: of_node[..node.rank()].iter().filter(shares).count(),
         count: of_node.iter().filter(shares).count().max(1),
     };
-    let on_node = Turn { index: node.rank(), count: node.size() };
-    Ok(Site { group: group.clone(), devices, backends: backends.to_vec(), seed, on_node, on_gpu })
+    let on_node = Share { index: node.rank(), count: node.size() };
+    Ok(Placement { group: group.clone(), devices, seed, on_node, on_gpu })
 }
 
 fn open_gpus(node_rank: usize, per_rank: usize) -> Result<Vec<Device>> {
-    let visible = Device::count().context("no GPU can be tested (to test without one, use `--backend cpu`)")?;
-    Library::Nvrtc.require()?;
+    let visible = if per_rank == 0 { 0 } else { Device::count()? };
     let open = |ordinal| {
         let device = Device::open(ordinal).with_context(|| format!("GPU {ordinal}"))?;
         // SAFETY: the workloads order their streams themselves.
@@ -48,62 +47,63 @@ fn open_gpus(node_rank: usize, per_rank: usize) -> Result<Vec<Device>> {
     placement::gpu_ordinals(node_rank, per_rank, visible).map(open).collect()
 }
 
-fn as_gpu(Identity { uuid, name, pci_address }: Identity) -> Gpu {
-    Gpu { uuid, name, pci_address }
+fn identities(devices: &[Device]) -> Result<Vec<Identity>> {
+    Ok(devices.iter().map(Device::identity).collect::<Result<_, _>>()?)
 }
 
-fn identities(devices: &[Device]) -> Result<Vec<Gpu>> {
-    devices.iter().map(|device| Ok(as_gpu(device.identity()?))).collect()
+fn as_gpu(identity: &Identity) -> Gpu {
+    let Identity { uuid, name, pci_address } = identity.clone();
+    Gpu { uuid, name, pci_address, index: identity.index(), busy: false }
+}
+
+/// The name of this host: `RANKPROOF_HOST`, or else the system's.
+pub fn host_name() -> String {
+    let given = std::env::var("RANKPROOF_HOST").ok().filter(|name| !name.is_empty());
+    given.or_else(|| System::host_name().ok()).unwrap_or_default()
 }
 
 /// What is known of a rank in this process before it has claimed anything.
 pub fn bare_rank(rank: usize) -> Rank {
-    Rank {
-        rank,
-        host: System::host_name().unwrap_or_default(),
-        cpu: cpu_model(),
-        threads: 0,
-        gpus: Vec::new(),
-        shares_gpu: false,
-    }
+    Rank { rank, host: host_name(), cpu: cpu_model(), ..Rank::default() }
 }
 
-/// Where each rank runs, on rank 0; the others get none. Collective.
-pub fn describe_ranks(site: &Site) -> Result<Vec<Rank>> {
-    let gpus = site.group.agree(identities(&site.devices))?;
+/// Where each rank runs, and with which versions, on rank 0; the others get none. Collective.
+pub fn describe_ranks(placement: &Placement, stack: &Stack) -> Result<Vec<Rank>> {
+    // Every rank has opened its GPUs by now, so any further process is from outside the job.
+    let describe = |gpu: &Identity| Gpu { busy: gpu.process_count() > Some(placement.on_gpu.count), ..as_gpu(gpu) };
     let own = Rank {
         threads: rayon::current_num_threads(),
-        gpus,
-        shares_gpu: site.on_gpu.count > 1,
-        ..bare_rank(site.group.rank())
+        gpus: placement.group.agree(identities(&placement.devices))?.iter().map(describe).collect(),
+        shares_gpu: placement.on_gpu.count > 1,
+        stack: versions(stack),
+        ..bare_rank(placement.group.rank())
     };
-    Ok(site.group.gather(&own).unwrap_or_default())
+    Ok(placement.group.gather(&own).unwrap_or_default())
 }
 
 /// For each host, the GPUs that some rank sees and none of `ranks` uses; on rank 0. Collective.
-pub fn untested_gpus(site: &Site, ranks: &[Rank]) -> Result<BTreeMap<String, Vec<Gpu>>> {
-    let visible =
-        if site.devices.is_empty() { Ok(Vec::new()) } else { Identity::visible().map_err(anyhow::Error::from) };
-    let visible: Vec<Gpu> = site.group.agree(visible)?.into_iter().map(as_gpu).collect();
+pub fn untested_gpus(group: &Group, stack: &Stack, ranks: &[Rank]) -> BTreeMap<String, Vec<Gpu>> {
+    let visible: Vec<Gpu> = stack.gpus.iter().map(|(gpu, _)| as_gpu(gpu)).collect();
     let mut known: BTreeSet<String> = ranks.iter().flat_map(|rank| &rank.gpus).map(|gpu| gpu.uuid.clone()).collect();
     let mut untested = BTreeMap::<_, Vec<_>>::new();
-    for (rank, visible) in ranks.iter().zip(site.group.gather(&visible).unwrap_or_default()) {
+    for (rank, visible) in ranks.iter().zip(group.gather(&visible).unwrap_or_default()) {
         for gpu in visible.into_iter().filter(|gpu| known.insert(gpu.uuid.clone())) {
             untested.entry(rank.host.clone()).or_default().push(gpu);
         }
     }
-    Ok(untested)
+    untested
 }
 
-/// The versions of what this process has used so far.
-pub fn stack() -> BTreeMap<String, String> {
-    let in_use = Library::ALL.into_iter().filter(|library| library.is_in_use());
-    let libraries = in_use.filter_map(|library| Some((library.name().into(), library.version().ok()?)));
+fn versions(stack: &Stack) -> BTreeMap<String, String> {
+    let libraries = stack
+        .libraries
+        .iter()
+        .filter_map(|(library, found)| Some((library.name(), found.as_ref().ok()?.0.to_string())));
     let build =
         format!("rankproof {}{}", env!("CARGO_PKG_VERSION"), if cfg!(debug_assertions) { " (debug)" } else { "" });
-    let others = [("build", build), ("mpi", World::library()), ("cpu", cpu_model())];
-    let driver = Library::Driver.is_in_use().then(kernel_driver_version).flatten().map(|version| ("driver", version));
-    libraries.chain(others.into_iter().chain(driver).map(|(name, version)| (name.into(), version))).collect()
+    let driver = stack.driver_start.and_then(|_| kernel_driver_version()).map(|version| ("driver", version));
+    let all = libraries.chain([("build", build), ("mpi", World::library())]).chain(driver);
+    all.map(|(name, version)| (name.into(), version)).collect()
 }
 
 fn kernel_driver_version() -> Option<String> {

@@ -6,105 +6,137 @@ mod products;
 
 use anyhow::Result;
 use rankproof_numerics::Host;
+use rankproof_report::Speed;
 
 use crate::dgemm::{OnCpu, OnGpu};
-use crate::{Backend, Case, Judge, Limit, Output, Site, Workload};
+use crate::{Backend, Case, Length, Limit, Placement, Problem, Trial, Workload};
 use copies::{Copy, Route};
 pub use links::RankLinks;
 use products::Products;
 
 /// A case that only moves values.
 fn transfer(id: &str, backend: Backend, elements: usize) -> Case {
-    Case { has_ceiling: false, ..Case::new(id, backend, format!("{} bytes", elements * size_of::<f64>())) }
+    Case { limit: None, ..Case::new(id, backend, format!("{} bytes", elements * size_of::<f64>())) }
 }
 
-/// The site's first GPU backend and `cpu`, as far as it has them. A copy is the same on all GPU backends.
-fn one_backend_for_each_processor(site: &Site) -> impl Iterator<Item = Backend> {
-    let first = |gpu| site.backends.iter().copied().find(|backend| backend.uses_gpu() == gpu);
+/// The first GPU backend and `cpu`, as far as `backends` has them. A copy is the same on all GPU backends.
+fn one_backend_for_each_processor(backends: &[Backend]) -> impl Iterator<Item = Backend> {
+    let first = |gpu| backends.iter().copied().find(|backend| backend.uses_gpu() == gpu);
     [first(true), first(false)].into_iter().flatten()
+}
+
+fn product(id: &str, backend: Backend, order: usize) -> Case {
+    let backend = if backend.uses_gpu() { Backend::Vendor } else { backend };
+    Case { limit: Some(Limit::Dgemm), ..Case::new(id, backend, format!("{order}×{order} integers")) }
+}
+
+fn products(placement: &Placement, backend: Backend, order: usize, copies: usize) -> Result<Box<dyn Trial>> {
+    Ok(match backend.uses_gpu() {
+        true => Box::new(Products::new(OnGpu::new(placement.device())?, order, copies, placement.seed)?),
+        false => Box::new(Products::new(OnCpu, order, copies, placement.seed)?),
+    })
 }
 
 /// A copy and a DGEMM that are long enough to time the device and not its launches. For the alone stage.
 pub struct DeviceSpeed;
 
+impl DeviceSpeed {
+    const COPY: usize = 0;
+    const DGEMM: usize = 1;
+
+    /// The elements of the copy, and the order of the DGEMM.
+    fn sizes(backend: Backend) -> (usize, usize) {
+        if backend.uses_gpu() { (1 << 24, 2048) } else { (1 << 19, 384) }
+    }
+}
+
 impl Workload for DeviceSpeed {
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        for backend in one_backend_for_each_processor(site) {
-            let (elements, order) = if backend.uses_gpu() { (1 << 24, 2048) } else { (1 << 19, 384) };
-            judge.case(transfer("device/copy", backend, elements), &mut |_| match backend {
-                Backend::Cpu => Ok(Box::new(Copy::new(&Host, Route::Within, elements, site.seed)?)),
-                _ => Ok(Box::new(Copy::new(site.device(), Route::Within, elements, site.seed)?)),
-            })?;
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        let on = |backend| {
+            let (elements, order) = Self::sizes(backend);
+            let copy = Case { operation: Self::COPY, ..transfer("device/copy", backend, elements) };
+            let dgemm = Case { operation: Self::DGEMM, ..product("device/dgemm", backend, order) };
             // cuBLAS is only loaded if it was asked for.
-            if backend == Backend::Cpu || site.backends.contains(&Backend::Vendor) {
-                judge_products(site, judge, product("device/dgemm", backend, order), order, 1)?;
-            }
-        }
-        Ok(None)
+            [copy, dgemm].into_iter().filter(|case| backends.contains(&case.backend))
+        };
+        one_backend_for_each_processor(backends)
+            .flat_map(on)
+            .map(|case| Case { speed: Some(Speed::Device), ..case })
+            .collect()
+    }
+
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn Problem + 'a>> {
+        Ok(Box::new(|case: &Case, _| -> Result<Box<dyn Trial>> {
+            let (elements, order) = Self::sizes(case.backend);
+            Ok(match (case.operation, case.backend) {
+                (Self::DGEMM, backend) => products(placement, backend, order, 1)?,
+                (_, Backend::Cpu) => Box::new(Copy::new(&Host, Route::Within, elements, placement.seed)?),
+                _ => Box::new(Copy::new(placement.device(), Route::Within, elements, placement.seed)?),
+            })
+        }))
     }
 }
 
 /// DGEMMs whose results fill 90% of the free device memory. For the together stage.
 pub struct Burn;
 
-impl Workload for Burn {
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        for backend in one_backend_for_each_processor(site) {
-            let order = if backend.uses_gpu() { 4096 } else { 512 };
-            let copies = if backend.uses_gpu() { Self::copies_that_fill(site, order)? } else { 16 };
-            // It repeats until its time is up.
-            judge_products(
-                site,
-                judge,
-                Case { repeats: usize::MAX, ..product("burn/dgemm", backend, order) },
-                order,
-                copies,
-            )?;
-        }
-        Ok(None)
-    }
-}
-
 impl Burn {
-    fn copies_that_fill(site: &Site, order: usize) -> Result<usize> {
+    fn order(backend: Backend) -> usize {
+        if backend.uses_gpu() { 4096 } else { 512 }
+    }
+
+    fn copies_that_fill(placement: &Placement, order: usize) -> Result<usize> {
         const OPERANDS: usize = 2;
         // Ranks that share a GPU must all have freed their memory, and none have taken more.
-        site.group.barrier();
-        let share = site.device().free_bytes()? as usize / 10 * 9 / site.on_gpu.count;
-        site.group.barrier();
+        placement.group.barrier();
+        let share = placement.device().free_bytes()? as usize / 10 * 9 / placement.on_gpu.count;
+        placement.group.barrier();
         Ok((share / (order * order * size_of::<f64>())).saturating_sub(OPERANDS).max(1))
     }
 }
 
-fn product(id: &str, backend: Backend, order: usize) -> Case {
-    let backend = if backend.uses_gpu() { Backend::Vendor } else { backend };
-    Case { limit: Limit::Dgemm, ..Case::new(id, backend, format!("{order}×{order} integers")) }
-}
+impl Workload for Burn {
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        let on = |backend| Case { length: Length::RestOfRound, ..product("burn/dgemm", backend, Self::order(backend)) };
+        one_backend_for_each_processor(backends).map(on).collect()
+    }
 
-fn judge_products(site: &Site, judge: &mut dyn Judge, case: Case, order: usize, copies: usize) -> Result<()> {
-    let on_gpu = case.backend.uses_gpu();
-    judge.case(case, &mut |_| match on_gpu {
-        true => Ok(Box::new(Products::new(OnGpu::new(site.device())?, order, copies, site.seed)?)),
-        false => Ok(Box::new(Products::new(OnCpu, order, copies, site.seed)?)),
-    })?;
-    Ok(())
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn Problem + 'a>> {
+        Ok(Box::new(|case: &Case, _| {
+            let order = Self::order(case.backend);
+            let copies = if case.backend.uses_gpu() { Self::copies_that_fill(placement, order)? } else { 16 };
+            products(placement, case.backend, order, copies)
+        }))
+    }
 }
 
 /// The link between each rank's host and its GPU. For the alone stage.
 pub struct HostLink;
 
+impl HostLink {
+    const TRANSFERS: [(&str, Route, usize); 4] = [
+        ("links/upload/latency", Route::Upload, 1),
+        ("links/upload/bandwidth", Route::Upload, 1 << 22),
+        ("links/download/latency", Route::Download, 1),
+        ("links/download/bandwidth", Route::Download, 1 << 22),
+    ];
+}
+
 impl Workload for HostLink {
-    fn backends(&self) -> &'static [Backend] {
-        &[Backend::Cuda, Backend::Vendor]
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        let Some(&backend) = backends.iter().find(|backend| backend.uses_gpu()) else { return Vec::new() };
+        let case = |(operation, (id, _, elements))| Case {
+            operation,
+            speed: Some(Speed::HostLink),
+            ..transfer(id, backend, elements)
+        };
+        Self::TRANSFERS.into_iter().enumerate().map(case).collect()
     }
 
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        for (name, route) in [("upload", Route::Upload), ("download", Route::Download)] {
-            for (measure, elements) in [("latency", 1), ("bandwidth", 1 << 22)] {
-                let case = transfer(&format!("links/{name}/{measure}"), site.backends[0], elements);
-                judge.case(case, &mut |_| Ok(Box::new(Copy::new(site.device(), route, elements, site.seed)?)))?;
-            }
-        }
-        Ok(None)
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn Problem + 'a>> {
+        Ok(Box::new(|case: &Case, _| -> Result<Box<dyn Trial>> {
+            let (_, route, elements) = Self::TRANSFERS[case.operation];
+            Ok(Box::new(Copy::new(placement.device(), route, elements, placement.seed)?))
+        }))
     }
 }

@@ -1,14 +1,14 @@
-//! Shows that the checks bite: plants faults, and requires them to be caught and blamed on the right rank.
+//! Shows that the checks work: plants faults, and requires them to be caught and blamed on the right rank.
 
 use anyhow::Result;
-use rankproof_report::peers::SlowMargin;
-use rankproof_report::{Backend, Case, Number, Report, Stage, Status};
+use rankproof_report::{Backend, Case, CaseName, Number, Observation, Stage, Status};
+use rankproof_verdict::SlowMargin;
 
-use crate::probes::DeviceSpeed;
-use crate::{FaultKind, Injection, Settings, Suite, Workload};
+use crate::fault::DRIFT_EXPONENT;
+use crate::{FaultKind, Injection, Plan, Runner, Settings};
 
-/// Relative errors are tried from one unit in the last place up to that of single precision.
-const ERROR_EXPONENTS: (i32, i32) = (-52, -24);
+/// The exponent of one unit in the last place.
+const SMALLEST_EXPONENT: i32 = -52;
 /// Half speed is an excess of 100%; half of that leaves room for noise on either side.
 const SLOW_PERCENT: f64 = 50.0;
 /// A busy host can slow the peers just as much for a moment. Blaming the wrong rank gets no second attempt.
@@ -16,25 +16,55 @@ const SLOW_ATTEMPTS: usize = 4;
 
 /// What became of a fault, on rank 0.
 enum Outcome {
+    /// In this many cases.
     Caught(usize),
-    /// No case noticed it.
+    /// A case did not notice it.
     Missed(String),
     /// A case blamed another rank, or one that had no fault.
     Misjudged(String),
     DoesNotApply,
 }
 
-impl Suite<'_> {
-    /// The rank that suffers the faults. It has neighbours, which must not be blamed.
-    pub fn selftest_victim(ranks: usize) -> usize {
-        ranks / 2
-    }
+/// The rank that gets the faults. It has neighbours, which must not be blamed.
+pub fn faulty_rank(ranks: usize) -> usize {
+    ranks / 2
+}
 
-    /// Adds `selftest/NAME/KIND` for each fault in the data of `workloads`. Collective.
-    pub fn selftest(&mut self, name: &str, workloads: &[Box<dyn Workload>]) -> Result<()> {
-        let (clean, _) = self.rehearse(workloads, Stage::Together, None)?;
-        let alarm = clean.cases.iter().find(|case| case.status == Status::Wrong);
-        let outcome = match (alarm, clean.cases.iter().filter(|case| case.status == Status::Pass).count()) {
+/// The report's entry for one fault: how it was caught, how it was missed, or none if it does not apply.
+pub fn entry(name: &str, fault: &str, backend: Backend, ranks: usize, result: Option<Result<String, String>>) -> Case {
+    let (status, note, reason) = match result {
+        Some(Ok(note)) => (Status::Pass, Some(note), None),
+        Some(Err(reason)) => (Status::Wrong, None, Some(reason)),
+        None => (Status::Unsupported, None, Some("the fault does not apply".into())),
+    };
+    let name = CaseName {
+        id: format!("selftest/{name}/{fault}"),
+        backend,
+        stage: Stage::Together,
+        input: "planted faults".into(),
+    };
+    Case { rank_count: ranks, note, reason, ..Case::new(name, status) }
+}
+
+/// Plants faults in the cases of one plan, and adds an entry `selftest/NAME/FAULT` for each. Every method
+/// is collective.
+pub struct Selftest<'a, 'r> {
+    /// It records the entries.
+    pub runner: &'a mut Runner<'r>,
+    /// The middle part of their ids.
+    pub name: &'a str,
+    /// The backend under which they are listed.
+    pub backend: Backend,
+    /// The cases to plant faults in.
+    pub plan: &'a Plan<'a>,
+}
+
+impl Selftest<'_, '_> {
+    /// Runs the plan without a fault, and then with each fault in the data.
+    pub fn wrong_values(&mut self) -> Result<()> {
+        let (clean, _) = self.run_with(None)?;
+        let alarm = clean.iter().find(|case| case.status == Status::Wrong);
+        let outcome = match (alarm, clean.iter().filter(|case| case.status == Status::Pass).count()) {
             (Some(case), _) => Outcome::Misjudged(format!(
                 "{} is wrong with no fault planted: {}",
                 case.title(),
@@ -43,134 +73,127 @@ impl Suite<'_> {
             (None, 0) => Outcome::DoesNotApply,
             (None, passed) => Outcome::Caught(passed),
         };
-        self.add_outcome(name, "clean", outcome, "no alarm", None)?;
+        self.add("clean", outcome, "no alarm", None);
 
-        for kind in [FaultKind::Bitflip, FaultKind::Nan, FaultKind::Stale, FaultKind::F32] {
-            let outcome = self.plant(workloads, Stage::Together, kind)?;
-            self.add_outcome(name, &kind.to_string(), outcome, "caught and located", None)?;
+        for kind in [FaultKind::Bitflip, FaultKind::Stale, FaultKind::F32] {
+            let outcome = self.plant(kind, 0)?;
+            self.add(&kind.to_string(), outcome, "caught and located", None);
         }
-        self.find_smallest_error(name, workloads)
+        self.nan_in_every_step()?;
+        self.smallest_error()
     }
 
-    /// Adds `selftest/device/slow`. Collective.
-    pub fn selftest_speed(&mut self) -> Result<()> {
+    /// Plants the error of `--inject drift`, which repeats in every execution. The entry is named `fault`.
+    pub fn drift(&mut self, fault: &str) -> Result<()> {
+        let outcome = self.plant(FaultKind::RelativeError(DRIFT_EXPONENT), 0)?;
+        self.add(fault, outcome, &error_is_caught(DRIFT_EXPONENT), None);
+        Ok(())
+    }
+
+    /// Makes one rank slow, in a plan of cases whose times are compared.
+    pub fn slow_rank(&mut self) -> Result<()> {
         let mut outcome = Outcome::DoesNotApply;
-        for _ in (0..SLOW_ATTEMPTS).filter(|_| self.site.group.size() > 1) {
-            outcome = self.plant(&[Box::new(DeviceSpeed)], Stage::Alone, FaultKind::Slow)?;
-            if !self.site.group.any(matches!(outcome, Outcome::Missed(_))) {
+        for _ in (0..SLOW_ATTEMPTS).filter(|_| self.runner.placement.group.size() > 1) {
+            outcome = self.plant(FaultKind::Slow, 0)?;
+            if !self.on_rank_0(matches!(outcome, Outcome::Missed(_))) {
                 break;
             }
         }
-        self.add_outcome("device", "slow", outcome, "caught and located", None)
+        self.add("slow", outcome, "caught and located", None);
+        Ok(())
     }
 
-    /// By bisection, the smallest power of two that every case catches as a lasting error in one value.
-    fn find_smallest_error(&mut self, name: &str, workloads: &[Box<dyn Workload>]) -> Result<()> {
-        let (mut lowest, mut highest) = ERROR_EXPONENTS;
+    fn nan_in_every_step(&mut self) -> Result<()> {
+        let (mut outcome, mut steps) = (self.plant(FaultKind::Nan, 0)?, 1);
+        while self.on_rank_0(matches!(outcome, Outcome::Caught(_))) {
+            let next = self.plant(FaultKind::Nan, steps)?;
+            if !self.on_rank_0(!matches!(next, Outcome::DoesNotApply)) {
+                break;
+            }
+            (outcome, steps) = (if matches!(next, Outcome::Caught(_)) { outcome } else { next }, steps + 1);
+        }
+        self.add("nan", outcome, &format!("caught at each of up to {steps} steps"), None);
+        Ok(())
+    }
+
+    /// By bisection, the smallest power of two that every case catches as a repeating error in one value.
+    fn smallest_error(&mut self) -> Result<()> {
+        let (mut lowest, mut highest) = (SMALLEST_EXPONENT, DRIFT_EXPONENT);
         let (mut exponent, mut smallest, mut last_miss) = (lowest, None, Outcome::DoesNotApply);
         while lowest <= highest {
-            let outcome = self.plant(workloads, Stage::Together, FaultKind::RelativeError(exponent))?;
-            if self.site.group.any(matches!(outcome, Outcome::Caught(_))) {
-                (smallest, highest) = (Some((2f64.powi(exponent), outcome)), exponent - 1);
+            let outcome = self.plant(FaultKind::RelativeError(exponent), 0)?;
+            if self.on_rank_0(matches!(outcome, Outcome::Caught(_))) {
+                (smallest, highest) = (Some((exponent, outcome)), exponent - 1);
             } else {
                 (last_miss, lowest) = (outcome, exponent + 1);
             }
             exponent = (lowest + highest).div_euclid(2);
         }
-        let (error, outcome) = smallest.map_or((None, last_miss), |(error, outcome)| (Some(error), outcome));
-        self.add_outcome(
-            name,
-            "smallest-error",
-            outcome,
-            &format!("a relative error of {:.1e} is caught", error.unwrap_or(0.0)),
-            error,
-        )
+        let value = smallest.as_ref().map(|&(exponent, _)| 2f64.powi(exponent));
+        let (exponent, outcome) = smallest.unwrap_or((DRIFT_EXPONENT, last_miss));
+        self.add("smallest-error", outcome, &error_is_caught(exponent), value);
+        Ok(())
     }
 
-    fn plant(&self, workloads: &[Box<dyn Workload>], stage: Stage, kind: FaultKind) -> Result<Outcome> {
-        let victim = Self::selftest_victim(self.site.group.size());
-        let (report, struck) = self.rehearse(workloads, stage, Some(Injection { kind, rank: victim }))?;
-        let is_located = |case: &Case| match kind {
-            FaultKind::Slow => case.slow_ranks == [victim],
+    /// Tells every rank whether `condition`, which can hold only on rank 0, does.
+    fn on_rank_0(&self, condition: bool) -> bool {
+        self.runner.placement.group.any(condition)
+    }
+
+    fn plant(&self, kind: FaultKind, step: usize) -> Result<Outcome> {
+        let rank = faulty_rank(self.runner.placement.group.size());
+        let (mut cases, injected) = self.run_with(Some(Injection { kind, rank, step }))?;
+        let is_located = |case: &Case| match (kind, &case.failures[..]) {
+            (FaultKind::Slow, _) => case.slow_ranks == [rank],
             // A message that arrives stale is blamed on its link.
-            FaultKind::Stale => matches!(&case.failures[..], [failure] if failure.ranks.last() == Some(&victim)),
-            _ => matches!(&case.failures[..], [failure] if failure.ranks == [victim]),
+            (FaultKind::Stale, [failure]) => failure.ranks.last() == Some(&rank),
+            // A later step may be a value that all ranks have made together.
+            (_, [failure]) => failure.ranks == [rank] || step > 0 && failure.ranks.is_empty(),
+            _ => false,
         };
-        let mut struck: Vec<&Case> = struck.into_iter().map(|place| &report.cases[place]).collect();
-        struck.dedup_by_key(|case| case.key());
+        cases.retain(|case| injected.contains(&case.name()));
         // One case that names a slow rank is enough for the verdict, and a busy host can blur another.
-        if kind == FaultKind::Slow && struck.iter().any(|case| is_located(case)) {
-            struck.retain(|case| case.status != Status::Pass);
+        if kind == FaultKind::Slow && cases.iter().any(is_located) {
+            cases.retain(|case| case.status != Status::Pass);
         }
-        let fault_in = |case: &Case| format!("the fault on rank {victim} in {}", case.title());
+        let fault_in = |case: &Case| format!("the fault on rank {rank} in {} ({})", case.title(), case.input);
         // A wrong blame comes before a miss.
-        Ok(match struck.iter().filter(|case| !is_located(case)).min_by_key(|case| case.reason.is_none()) {
+        Ok(match cases.iter().filter(|case| !is_located(case)).min_by_key(|case| case.reason.is_none()) {
             Some(case @ Case { reason: Some(blame), .. }) => {
                 Outcome::Misjudged(format!("{} was blamed on {blame}", fault_in(case)))
             }
             Some(case) => Outcome::Missed(format!("{} was not caught", fault_in(case))),
-            None if struck.is_empty() => Outcome::DoesNotApply,
-            None => Outcome::Caught(struck.len()),
+            None if cases.is_empty() => Outcome::DoesNotApply,
+            None => Outcome::Caught(cases.len()),
         })
     }
 
-    /// Runs `workloads` into a report of their own, and says which of its cases the fault struck.
-    fn rehearse(
-        &self,
-        workloads: &[Box<dyn Workload>],
-        stage: Stage,
-        injection: Option<Injection>,
-    ) -> Result<(Report, Vec<usize>)> {
-        let mut report = Report {
-            ranks: self.report.ranks.clone(),
-            ..Report::unfinished(String::new(), self.site.seed, String::new())
+    /// Runs the plan outside the report. On rank 0, it returns the judged cases, and which got the fault.
+    fn run_with(&self, injection: Option<Injection>) -> Result<(Vec<Case>, Vec<CaseName>)> {
+        let settings = match injection {
+            Some(Injection { kind: FaultKind::Slow, .. }) => {
+                Settings { repeats: Some(11), slow_margin: SlowMargin(Some(SLOW_PERCENT)), ..Settings::default() }
+            }
+            _ => Settings { repeats: Some(1), ..Settings::default() },
         };
-        let repeats = Some(if stage == Stage::Alone { 11 } else { 1 });
-        let settings = Settings {
-            repeats,
-            injection,
-            slow_margin: SlowMargin::from_percent(Some(SLOW_PERCENT)),
-            ..Settings::default()
-        };
-        let mut ignore = |_: &Report| Ok(());
-        let mut suite = Suite::new(self.site, settings, &mut report, &mut ignore);
-        workloads.iter().try_for_each(|workload| suite.run(&**workload, stage).map(drop))?;
-        let struck = suite.struck;
-        Ok((report, struck))
+        let mut ignore = |_| ();
+        let ranks = self.runner.report.ranks.clone();
+        let mut runner = Runner::new(self.runner.placement, ranks, Settings { injection, ..settings }, &mut ignore);
+        runner.run(self.plan)?;
+        Ok((runner.report.cases, runner.injected))
     }
 
-    fn add_outcome(
-        &mut self,
-        name: &str,
-        fault: &str,
-        outcome: Outcome,
-        success: &str,
-        value: Option<f64>,
-    ) -> Result<()> {
+    fn add(&mut self, fault: &str, outcome: Outcome, success: &str, value: Option<f64>) {
         let result = match outcome {
             Outcome::Caught(cases) => Some(Ok(format!("{success} in {cases} cases"))),
             Outcome::Missed(reason) | Outcome::Misjudged(reason) => Some(Err(reason)),
             Outcome::DoesNotApply => None,
         };
-        let entry = Self::selftest_entry(name, fault, self.site.backends[0], self.site.group.size(), result);
-        self.publish(self.site.group.is_root().then_some(Case { value: value.map(Number), ..entry })).map(drop)
+        let entry = entry(self.name, fault, self.backend, self.runner.placement.group.size(), result);
+        self.runner.observe(Observation::Case(Box::new(Case { value: value.map(Number), ..entry })));
     }
+}
 
-    /// The report's entry for one fault: how it was caught, how it was missed, or none if it does not apply.
-    pub fn selftest_entry(
-        name: &str,
-        fault: &str,
-        backend: Backend,
-        ranks: usize,
-        result: Option<Result<String, String>>,
-    ) -> Case {
-        let (status, note, reason) = match result {
-            Some(Ok(note)) => (Status::Pass, Some(note), None),
-            Some(Err(reason)) => (Status::Wrong, None, Some(reason)),
-            None => (Status::Unsupported, None, Some("the fault does not apply".into())),
-        };
-        let blank =
-            Case::new(format!("selftest/{name}/{fault}"), backend, Stage::Together, "planted faults".into(), status);
-        Case { rank_count: ranks, note, reason, ..blank }
-    }
+fn error_is_caught(exponent: i32) -> String {
+    format!("a repeating relative error of 2^{exponent} ({:.1e}) is caught", 2f64.powi(exponent))
 }

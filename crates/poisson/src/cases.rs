@@ -5,9 +5,10 @@ mod passes;
 mod problem;
 mod slabs;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rankproof_harness::{
-    Backend, Case, InputArray, Judge, Output, SameBits, Site, Size, Trial, Work, Workload, Workloads,
+    self as harness, Backend, BadInput, Case, InputArray, Library, Operands, Output, Placement, SameBits, Size, Trial,
+    Work, Workload, Workloads,
 };
 use rankproof_numerics::{BackendError, Memory};
 use rankproof_ranks::Exchange;
@@ -55,6 +56,23 @@ impl Poisson {
         Self { charge: Charge::Generated(shape), spacing: [1.0; 3], layout: Layout::Slabs, rebuild_green: false }
     }
 
+    /// Its mesh, and what the report calls it.
+    fn describe(&self) -> Result<(Mesh, String)> {
+        let mesh = |shape| Mesh::new(shape, self.spacing).map_err(|error| BadInput(error.to_string()));
+        let (mesh, name) = match &self.charge {
+            Charge::Generated(shape) => mesh(*shape).map(|mesh| (mesh, mesh.to_string()))?,
+            Charge::Given(array) => {
+                let (file, shape) = (array.name(), array.shape());
+                let Ok(shape) = <[usize; 3]>::try_from(shape) else {
+                    bail!(BadInput(format!("{file}: the shape is {shape:?}, but a charge needs three axes")));
+                };
+                Mesh::new(shape, [1.0; 3]).map_err(|error| BadInput(format!("{file}: {error}")))?;
+                mesh(shape).map(|mesh| (mesh, format!("{file} ({mesh})")))?
+            }
+        };
+        Ok((mesh, if self.layout == Layout::Gathered { format!("{name}, gathered") } else { name }))
+    }
+
     fn ours<'a, K: Kernels + 'a>(&self, kernels: &K, problem: &'a Problem) -> Result<Box<dyn Trial + 'a>> {
         let (group, mesh) = (&problem.group, problem.mesh);
         Ok(match self.layout {
@@ -82,22 +100,41 @@ impl Poisson {
 }
 
 impl Workload for Poisson {
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let problem = Problem::load(site, self)?;
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
         let id = if self.rebuild_green { "poisson/rebuild" } else { "poisson/solve" };
-        let cuda = || site.group.agree(Cuda::new(site.device()));
-        let mut first = None;
-        for &backend in &site.backends {
-            let same_bits = if backend == Backend::Vendor { SameBits::Repeats } else { SameBits::RankCounts };
-            let case = Case { same_bits, ..Case::new(id, backend, &problem.name) };
-            let potential = judge.case(case, &mut |_| match backend {
-                Backend::Cpu => self.ours(&Cpu, &problem),
-                Backend::Cuda => self.ours(&cuda()?, &problem),
-                Backend::Vendor => self.vendors(&cuda()?, &problem),
-            })?;
-            first.get_or_insert(potential);
+        // A mesh that is not valid is refused when it is loaded.
+        let input = self.describe().map(|(_, name)| name).unwrap_or_default();
+        let on = |&backend| match backend {
+            Backend::Vendor => Case { needs: &[Library::Cufft], ..Case::new(id, backend, &input) },
+            _ => Case { same_bits: SameBits::RankCounts, ..Case::new(id, backend, &input) },
+        };
+        backends.iter().map(on).collect()
+    }
+
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn harness::Problem + 'a>> {
+        Ok(Box::new(Loaded { poisson: self, placement, problem: Problem::load(placement, self)? }))
+    }
+}
+
+struct Loaded<'a> {
+    poisson: &'a Poisson,
+    placement: &'a Placement,
+    problem: Problem<'a>,
+}
+
+impl harness::Problem for Loaded<'_> {
+    fn set_up(&self, case: &Case, _: Operands) -> Result<Box<dyn Trial + '_>> {
+        let Self { poisson, placement, problem } = self;
+        let cuda = || placement.group.agree(Cuda::new(placement.device()));
+        match case.backend {
+            Backend::Cpu => poisson.ours(&Cpu, problem),
+            Backend::Cuda => poisson.ours(&cuda()?, problem),
+            Backend::Vendor => poisson.vendors(&cuda()?, problem),
         }
-        Ok(first.flatten().map(|values| Output { shape: problem.mesh.shape().into(), values }))
+    }
+
+    fn output(&self, _: &Case, values: Vec<f64>) -> Option<Output> {
+        Some(Output { shape: self.problem.mesh.shape().into(), values })
     }
 }
 

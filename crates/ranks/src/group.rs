@@ -80,6 +80,11 @@ impl Group {
         Self::owning(part.expect("every color is defined"), self.transport)
     }
 
+    /// The same ranks on another communicator, whose collective calls never meet those of this one.
+    pub fn duplicate(&self) -> Self {
+        Self::new(self.communicator()).with_transport(self.transport)
+    }
+
     /// The ranks on this rank's node.
     pub fn node(&self) -> Self {
         Self::owning(in_mpi(|| self.communicator().split_shared(self.rank as i32)), self.transport)

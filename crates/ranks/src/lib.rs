@@ -11,6 +11,7 @@ pub mod launch;
 mod messages;
 mod partition;
 pub mod placement;
+mod private_network;
 mod tally;
 mod world;
 

@@ -2,7 +2,6 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use mpi::environment::Universe;
 
@@ -15,8 +14,6 @@ use crate::deadline::in_mpi;
 pub struct World {
     universe: ManuallyDrop<Universe>,
     group: Group,
-    /// Ranks meet here after an error, where no other message is pending.
-    rescue: Group,
 }
 
 impl World {
@@ -25,7 +22,7 @@ impl World {
         let (universe, _) =
             in_mpi(|| mpi::initialize_with_threading(mpi::Threading::Funneled)).expect("MPI starts only once");
         let world = universe.world();
-        Self { group: Group::new(&world), rescue: Group::new(&world), universe: ManuallyDrop::new(universe) }
+        Self { group: Group::new(&world), universe: ManuallyDrop::new(universe) }
     }
 
     /// All ranks.
@@ -33,15 +30,10 @@ impl World {
         &self.group
     }
 
-    /// After an error: a group of all ranks, if all of them call this within `patience`.
-    pub fn regroup(&self, patience: Duration) -> Option<&Group> {
-        self.rescue.idle_until_all_arrive(patience).then_some(&self.rescue)
-    }
-
     /// Ends MPI. Collective.
     pub fn finalize(self) {
-        let Self { universe, group, rescue } = self;
-        drop((group, rescue));
+        let Self { universe, group } = self;
+        drop(group);
         in_mpi(|| drop(ManuallyDrop::into_inner(universe)));
     }
 

@@ -4,12 +4,15 @@ mod fields;
 mod problem;
 mod trial;
 
+use std::cell::OnceCell;
 use std::fmt;
 
 use anyhow::Result;
-use rankproof_harness::{Backend, Case, Judge, Output, SameBits, Site, Size, Workload, Workloads};
+use rankproof_harness::{
+    self as harness, Backend, Case, Length, Operands, Placement, SameBits, Size, Trial, Workload, Workloads,
+};
 
-use crate::{Cpu, Cuda, Kernels, Kind, Reduction};
+use crate::{Cpu, Cuda, Kind, Reduction};
 pub use fields::Fields;
 use problem::Problem;
 use trial::{PassTrial, Resident};
@@ -65,39 +68,44 @@ impl Reduce {
     fn possible_passes(&self) -> Vec<Pass> {
         self.passes.iter().copied().filter(|pass| pass.components() <= self.fields.count()).collect()
     }
-
-    fn run_on<K: Kernels>(
-        &self,
-        kernels: &K,
-        backend: Backend,
-        problem: &Problem,
-        judge: &mut dyn Judge,
-    ) -> Result<()> {
-        let resident = Resident::new(kernels, problem);
-        for pass in self.possible_passes() {
-            let case = Case::new(pass.to_string(), backend, self.fields.name());
-            let case = Case { same_bits: SameBits::Everywhere, repeats: REPEATS, ..case };
-            judge.case(case, &mut |_| Ok(Box::new(PassTrial::new(&resident, pass)?)))?;
-        }
-        Ok(())
-    }
 }
 
 impl Workload for Reduce {
-    fn backends(&self) -> &'static [Backend] {
-        &[Backend::Cuda, Backend::Cpu]
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        let case = |backend, (operation, pass): (usize, Pass)| Case {
+            operation,
+            same_bits: SameBits::Everywhere,
+            length: Length::Repeats(REPEATS),
+            ..Case::new(pass.to_string(), backend, self.fields.name())
+        };
+        let on = |&backend| self.possible_passes().into_iter().enumerate().map(move |pass| case(backend, pass));
+        backends.iter().filter(|&&backend| backend != Backend::Vendor).flat_map(on).collect()
     }
 
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let problem = Problem::new(site, &self.fields, &self.possible_passes());
-        for &backend in &site.backends {
-            if backend.uses_gpu() {
-                self.run_on(&Cuda::new(site.device())?, backend, &problem, judge)?;
-            } else {
-                self.run_on(&Cpu, backend, &problem, judge)?;
-            }
-        }
-        Ok(None)
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn harness::Problem + 'a>> {
+        let passes = self.possible_passes();
+        let problem = Problem::new(placement, &self.fields, &passes);
+        Ok(Box::new(Loaded { placement, passes, problem, cpu: OnceCell::new(), cuda: OnceCell::new() }))
+    }
+}
+
+struct Loaded<'a> {
+    placement: &'a Placement,
+    passes: Vec<Pass>,
+    problem: Problem<'a>,
+    cpu: OnceCell<Resident<Cpu>>,
+    cuda: OnceCell<Resident<Cuda>>,
+}
+
+impl harness::Problem for Loaded<'_> {
+    fn set_up(&self, case: &Case, _: Operands) -> Result<Box<dyn Trial + '_>> {
+        let (problem, pass) = (&self.problem, self.passes[case.operation]);
+        Ok(if case.backend.uses_gpu() {
+            let upload = || Resident::new(Cuda::new(self.placement.device())?, problem);
+            Box::new(PassTrial::new(problem, harness::get_or_try(&self.cuda, upload)?, pass)?)
+        } else {
+            Box::new(PassTrial::new(problem, harness::get_or_try(&self.cpu, || Resident::new(Cpu, problem))?, pass)?)
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use rankproof_numerics::bounds::share_of_bound;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Estimate, Number, Seconds, Spent, Verdict};
+use crate::{Number, RankSeconds, Seconds, Spent, Verdict};
 
 /// One computation on one backend: what was checked, and how long it took.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,7 +31,10 @@ pub struct Case {
     /// A fingerprint of the whole result's bits, whatever the rank count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// Across what the result's bits are promised to stay the same.
+    /// In the alone stage: each digest, and the ranks whose result passed its checks and has it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rank_digests: BTreeMap<String, Vec<usize>>,
+    /// Which runs must give identical bits.
     pub same_bits: SameBits,
     /// Each comparison with the reference, at its worst over all ranks.
     pub checks: Vec<Check>,
@@ -43,7 +46,16 @@ pub struct Case {
     pub seconds: Option<Seconds>,
     /// Each rank's own time. In a merged report, ranks that did not run the case have none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rank_seconds: Vec<Option<Estimate>>,
+    pub rank_seconds: RankSeconds,
+    /// What its time measures, if that is compared among like GPUs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speed: Option<Speed>,
+    /// Each rank's time in further measurements, for which the ranks of a host took turns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retest_seconds: Vec<RankSeconds>,
+    /// For each rank that looked slow: its GPU's clocks, temperature, throttle reasons and ECC counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub telemetry: Vec<(usize, BTreeMap<String, String>)>,
     /// The ranks that are slower than their peers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slow_ranks: Vec<usize>,
@@ -74,6 +86,42 @@ pub struct Case {
     pub ceiling_share: Option<f64>,
     /// The id of the `vendor` case that does the same job.
     pub vendor_id: String,
+}
+
+/// What tells one case of a run from the others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct CaseName {
+    /// The workload and the operation.
+    pub id: String,
+    /// Who computes it.
+    pub backend: Backend,
+    /// How the ranks share it.
+    pub stage: Stage,
+    /// The input and its size.
+    pub input: String,
+}
+
+impl CaseName {
+    /// The id, the backend and, if the ranks were alone, that.
+    pub fn title(&self) -> String {
+        format!("{} on {}{}", self.id, self.backend, if self.stage == Stage::Alone { ", alone" } else { "" })
+    }
+
+    /// The values of `--case` that pick it, from the widest to the narrowest.
+    pub fn selectors(&self) -> [String; 3] {
+        let Self { id, stage, input, .. } = self;
+        [id.clone(), format!("{id}@{stage}"), format!("{id}@{stage}:{input}")]
+    }
+}
+
+/// What the time of a case measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Speed {
+    /// The GPU or CPU itself.
+    Device,
+    /// The link between a GPU and its host.
+    HostLink,
 }
 
 /// Who computes a case.
@@ -122,6 +170,8 @@ pub enum Status {
     Slow,
     /// It did not finish.
     Error,
+    /// A GPU shows a health signal that operators drain on.
+    Unhealthy,
     /// It is wrong.
     Wrong,
     /// The input does not fit the format, or the backend lacks it.
@@ -135,17 +185,18 @@ impl Status {
             Self::Pass => Some(Verdict::Pass),
             Self::Slow => Some(Verdict::Slow),
             Self::Error => Some(Verdict::Error),
+            Self::Unhealthy => Some(Verdict::Unhealthy),
             Self::Wrong => Some(Verdict::Wrong),
             Self::Unsupported => None,
         }
     }
 }
 
-/// Across what a result keeps its bits, from the weakest promise to the strongest.
+/// Which runs must give identical bits, from the weakest promise to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SameBits {
-    /// Nothing: it only meets its bound.
+    /// None: it only meets its bound.
     Never,
     /// The repeats of one run.
     Repeats,
@@ -171,6 +222,9 @@ pub struct Check {
 pub struct Failure {
     /// The rank at fault, the sender and the receiver of a damaged message, or none if unlocated.
     pub ranks: Vec<usize>,
+    /// If unlocated: the ranks that it may have come from. Absent where that is all of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub among: Vec<usize>,
     /// The check that failed.
     pub check: String,
     /// The timed repeat in which it failed, from 1. Absent for the untimed first run.
@@ -196,6 +250,7 @@ impl Failure {
     pub fn of_digest(ranks: Vec<usize>, check: &str) -> Self {
         Self {
             ranks,
+            among: Vec::new(),
             check: check.into(),
             repeat: None,
             count: 0,
@@ -227,7 +282,7 @@ impl fmt::Display for Failure {
 
 impl Case {
     /// A case of which nothing more is known.
-    pub fn new(id: String, backend: Backend, stage: Stage, input: String, status: Status) -> Self {
+    pub fn new(CaseName { id, backend, stage, input }: CaseName, status: Status) -> Self {
         Self {
             vendor_id: id.clone(),
             id,
@@ -239,11 +294,15 @@ impl Case {
             reason: None,
             value: None,
             digest: None,
+            rank_digests: BTreeMap::new(),
             same_bits: SameBits::Never,
             checks: Vec::new(),
             failures: Vec::new(),
             seconds: None,
             rank_seconds: Vec::new(),
+            speed: None,
+            retest_seconds: Vec::new(),
+            telemetry: Vec::new(),
             slow_ranks: Vec::new(),
             phase_seconds: BTreeMap::new(),
             spent_seconds: None,
@@ -267,9 +326,14 @@ impl Case {
         self.id.split('/').next().unwrap_or_default()
     }
 
-    /// The id, the backend and, if the ranks were alone, that.
+    /// An owned [`key`](Self::key).
+    pub fn name(&self) -> CaseName {
+        CaseName { id: self.id.clone(), backend: self.backend, stage: self.stage, input: self.input.clone() }
+    }
+
+    /// See [`CaseName::title`].
     pub fn title(&self) -> String {
-        format!("{} on {}{}", self.id, self.backend, if self.stage == Stage::Alone { ", alone" } else { "" })
+        self.name().title()
     }
 
     /// The median time, if it was timed.
@@ -280,6 +344,13 @@ impl Case {
     /// The check whose error is the largest share of its bound.
     pub fn tightest_check(&self) -> Option<&Check> {
         self.checks.iter().max_by(|left, right| left.share_of_bound().total_cmp(&right.share_of_bound()))
+    }
+
+    /// The check to show: the worst if one failed, and else the one nearest to the result that allows rounding.
+    pub fn shown_check(&self) -> Option<&Check> {
+        let tightest = self.tightest_check()?;
+        let of_result = self.checks.iter().rfind(|check| check.bound.0 > 0.0);
+        Some(of_result.filter(|_| tightest.share_of_bound() <= 1.0).unwrap_or(tightest))
     }
 }
 

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::peers::{like_ranks, median_seconds};
 use crate::text::{self, duration, error_against_bound, listed, render};
-use crate::{Backend, Case, HostStatus, Report, Stage, Status, Suspect};
+use crate::{Backend, Case, HostStatus, Report, Stage, Status, Suspect, like_ranks, median_of_ranks};
 
 /// More ranks than this share the columns of the heat map, each of which shows its worst.
 const MOST_COLUMNS: usize = 64;
@@ -22,6 +21,7 @@ struct Page<'a> {
     verdict_line: String,
     command: &'a str,
     hosts: Vec<(HostStatus, usize, String)>,
+    reasons: Vec<(&'a String, HostStatus, &'a String)>,
     untested_gpus: String,
     suspects: Vec<(String, &'a Suspect)>,
     more_suspects: usize,
@@ -92,6 +92,12 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
             .filter(|(_, hosts)| !hosts.is_empty())
             .map(|(status, hosts)| (status, hosts.len(), hosts.join(", ")))
             .collect(),
+        reasons: [HostStatus::Failed, HostStatus::Untested]
+            .into_iter()
+            .flat_map(|status| report.hosts.iter().filter(move |&(_, &own)| own == status))
+            .filter_map(|(host, &status)| Some((host, status, report.reasons.get(host)?)))
+            .take(MOST_SUSPECTS)
+            .collect(),
         untested_gpus: listed(&report.untested_gpus.values().flatten().map(|gpu| &gpu.uuid).collect::<Vec<_>>()),
         suspects: report
             .suspects
@@ -115,7 +121,7 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
 fn heat_row(report: &Report, case: &Case, peers: &[Vec<usize>], ranks_per_column: usize) -> HeatRow {
     let mut ratios = vec![None; report.ranks.len()];
     for set in peers {
-        let typical = median_seconds(set, &case.rank_seconds);
+        let typical = median_of_ranks(set, &case.rank_seconds);
         for &rank in set {
             ratios[rank] = case.rank_seconds.get(rank).and_then(|own| Some((*own)?.median / typical?));
         }
@@ -147,7 +153,7 @@ fn case_row<'a>(report: &Report, case: &'a Case) -> CaseRow<'a> {
     const TIMES_THE_VENDOR: f64 = 4.0;
     let ceiling = case.ceiling_share.map(|share| Bar::new(share, format!("{:.0}%", 100.0 * share), false));
     let error = case
-        .tightest_check()
+        .shown_check()
         .map(|check| Bar::new(check.share_of_bound(), error_against_bound(case), check.share_of_bound() > 1.0));
     let speed =
         report.speedup(case).map(|speedup| Bar::new(speedup / TIMES_THE_VENDOR, format!("{speedup:.2}×"), false));

@@ -34,10 +34,12 @@ pub fn read(text: &str) -> Result<Report, ReadError> {
     }
     let explain =
         |error: serde_json::Error| if error.is_eof() { ReadError::Truncated(error) } else { ReadError::Invalid(error) };
-    match serde_json::from_str(text).map_err(explain)? {
-        Version { schema } if schema > SCHEMA => Err(ReadError::Newer(schema)),
-        _ => serde_json::from_str(text).map_err(explain),
-    }
+    let report = serde_json::from_str::<Report>(text);
+    let schema = match &report {
+        Ok(report) => report.schema,
+        Err(_) => serde_json::from_str::<Version>(text).map_err(explain)?.schema,
+    };
+    if schema > SCHEMA { Err(ReadError::Newer(schema)) } else { report.map_err(explain) }
 }
 
 /// The JSON Schema of what [`write()`] writes.

@@ -22,7 +22,7 @@ struct Test {
 fn outcome(verdict: Option<Verdict>) -> Option<&'static str> {
     match verdict {
         Some(Verdict::Pass) => None,
-        Some(Verdict::Slow | Verdict::Wrong) => Some("failure"),
+        Some(Verdict::Slow | Verdict::Unhealthy | Verdict::Wrong) => Some("failure"),
         Some(Verdict::Error) => Some("error"),
         None => Some("skipped"),
     }

@@ -1,25 +1,27 @@
 //! The one [`Report`] from which every output of rankproof is rendered, and its formats.
+//!
+//! A report holds what a run observed, and the conclusions that `rankproof-verdict` draws from that.
 
 mod case;
 pub mod comparison;
-mod file;
+pub mod drain_list;
+mod ending;
 pub mod html;
 pub mod json;
 pub mod junit;
-mod merge;
 mod number;
-pub mod peers;
 pub mod prometheus;
+mod rank;
 mod report;
 pub mod table;
-mod text;
+pub mod text;
 mod timing;
 mod verdict;
 
-pub use case::{Backend, Case, Check, Failure, SameBits, Stage, Status};
-pub use file::write_atomically;
-pub use merge::merge;
+pub use case::{Backend, Case, CaseName, Check, Failure, SameBits, Speed, Stage, Status};
+pub use ending::{Cause, Ending};
 pub use number::Number;
-pub use report::{Ceiling, Gpu, HostStatus, Limit, Rank, Report, SCHEMA, Suspect};
-pub use timing::{Estimate, Seconds, Spent};
+pub use rank::{Gpu, Rank, like_ranks};
+pub use report::{Ceiling, HostStatus, Limit, Observation, Report, Run, SCHEMA, Suspect};
+pub use timing::{Estimate, RankSeconds, Seconds, Spent, median_of_ranks};
 pub use verdict::Verdict;

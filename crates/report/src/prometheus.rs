@@ -39,12 +39,12 @@ fn case_labels(case: &Case) -> Labels {
 /// Writes `report`.
 pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     let mut gauges = Gauges { run_label: &report.label, to };
-    let verdicts = [Verdict::Pass, Verdict::Slow, Verdict::Error, Verdict::Wrong];
+    let verdicts = [Verdict::Pass, Verdict::Slow, Verdict::Error, Verdict::Unhealthy, Verdict::Wrong];
     let is_verdict = |verdict: Verdict| (vec![("verdict", verdict.to_string())], f64::from(verdict == report.verdict));
     gauges.write("verdict", "1 for the verdict of the run.", verdicts.map(is_verdict))?;
     gauges.write(
         "exit_status",
-        "0 pass, 3 error, 4 slow, 5 wrong.",
+        "0 pass, 3 error, 4 slow, 5 wrong, 6 unhealthy.",
         [(Vec::new(), report.verdict.exit_status().into())],
     )?;
     gauges.write("start_time_seconds", "When the run started, since 1970.", [(Vec::new(), report.started as f64)])?;

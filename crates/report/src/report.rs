@@ -1,32 +1,45 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
+use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Case, Status, Verdict};
+use crate::{Backend, Case, Cause, Ending, Gpu, Rank, Status, Verdict};
 
 /// The version of the JSON format that this build writes.
 pub const SCHEMA: u32 = 1;
 
-/// Everything that one run found.
+/// What one run, or a merge of several, observed and concluded.
+///
+/// The conclusions are `verdict`, `error`, `hosts`, `reasons` and `suspects`, and each case's `status`,
+/// `reason` and `slow_ranks`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// The version of the format.
     pub schema: u32,
-    /// It stays `error` until the run has ended.
+    /// Until the run has ended, it is `error` or worse.
     pub verdict: Verdict,
     /// Why the run could not finish.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The user's `--label`.
     pub label: String,
-    /// What all generated data follows from.
+    /// Seed of the generated data.
     pub seed: u64,
     /// A command that repeats the run.
     pub command: String,
     /// When it started, in seconds since 1970.
     pub started: u64,
+    /// How long it had run when this was written. A merge has the times of its oldest run. Reports of
+    /// 0.1.0 lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elapsed_seconds: Option<u64>,
+    /// The user's `--slow-margin`, in percent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slow_margin: Option<f64>,
+    /// In a merged report, the runs that it was made from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<Run>,
     /// Where each rank ran.
     pub ranks: Vec<Rank>,
     /// For each host, the GPUs that its ranks could see and did not test.
@@ -34,6 +47,15 @@ pub struct Report {
     pub untested_gpus: BTreeMap<String, Vec<Gpu>>,
     /// What the run says of each host.
     pub hosts: BTreeMap<String, HostStatus>,
+    /// Why each host that did not pass is failed or untested.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reasons: BTreeMap<String, String>,
+    /// The hosts whose report a merge found missing, stale or incomplete, and which of these.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub gaps: BTreeMap<String, String>,
+    /// Why the run stopped early, in the order in which that became known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endings: Vec<Ending>,
     /// The ranks and links at fault.
     pub suspects: Vec<Suspect>,
     /// The cases that have finished, in order.
@@ -44,45 +66,43 @@ pub struct Report {
     pub stack: BTreeMap<String, String>,
 }
 
-/// Where one rank ran.
+/// One of the runs in a merged report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Rank {
-    /// Its number.
-    pub rank: usize,
-    /// The name of its host.
-    pub host: String,
-    /// The model of that host's CPU.
-    pub cpu: String,
-    /// Its CPU threads.
-    pub threads: usize,
-    /// The GPUs that it tested.
-    pub gpus: Vec<Gpu>,
-    /// Whether another rank used one of them too.
-    pub shares_gpu: bool,
+pub struct Run {
+    /// The numbers that its ranks have in the merged report.
+    pub ranks: Range<usize>,
+    /// Seed of its generated data.
+    pub seed: u64,
+    /// A command that repeats it.
+    pub command: String,
 }
 
-/// What is known of a host, from the least telling to the most.
+/// One thing that a run adds to its report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Observation {
+    /// Where the ranks run, and for each host the visible GPUs that none of them uses.
+    Ranks(Vec<Rank>, BTreeMap<String, Vec<Gpu>>),
+    /// A limit of the hardware.
+    Ceiling(Ceiling),
+    /// A case that has run.
+    Case(Box<Case>),
+    /// A reason why the run stops early.
+    Ending(Ending),
+    /// The run is over, and nothing more will be observed.
+    Finished,
+}
+
+/// What is known of a host, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum HostStatus {
-    /// Its run ended early, or failed in a way that neither accuses nor clears it.
-    Untested,
     /// Everything ran, and nothing points at it.
     Passed,
+    /// Its run is missing, ended early, or failed in a way that neither accuses nor clears it.
+    Untested,
     /// It is at fault, and should be drained.
     Failed,
-}
-
-/// One GPU.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Gpu {
-    /// As `nvidia-smi -L` prints it.
-    pub uuid: String,
-    /// The model.
-    pub name: String,
-    /// Domain, bus, device and function.
-    pub pci_address: String,
 }
 
 /// A rank, or a link between two, that is at fault.
@@ -90,9 +110,9 @@ pub struct Gpu {
 pub struct Suspect {
     /// One rank, or the two ends of a link.
     pub ranks: Vec<usize>,
-    /// The first case that it failed, and how.
+    /// The worst thing seen on it, and the first of that kind.
     pub reason: String,
-    /// A command that repeats the failure.
+    /// A command that runs the failing case again on the same GPUs.
     pub replay: String,
     /// For a slow GPU: its clocks, temperature, throttle reasons and ECC counts, just after the retest.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -121,19 +141,26 @@ pub struct Ceiling {
 }
 
 impl Report {
-    /// The report of a run that has not finished.
-    pub fn unfinished(label: String, seed: u64, command: String) -> Self {
+    /// The report of a run that started at this time, in seconds since 1970, and has observed nothing yet.
+    pub fn unfinished(label: String, seed: u64, command: String, started: u64) -> Self {
+        let ending = Ending::of_job(Cause::Unfinished, "the run did not finish");
         Self {
             schema: SCHEMA,
             verdict: Verdict::Error,
-            error: Some("the run did not finish".into()),
+            error: Some(ending.message.clone()),
             label,
             seed,
             command,
-            started: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
+            started,
+            elapsed_seconds: Some(0),
+            slow_margin: None,
+            runs: Vec::new(),
             ranks: Vec::new(),
             untested_gpus: BTreeMap::new(),
             hosts: BTreeMap::new(),
+            reasons: BTreeMap::new(),
+            gaps: BTreeMap::new(),
+            endings: vec![ending],
             suspects: Vec::new(),
             cases: Vec::new(),
             ceilings: Vec::new(),
@@ -141,41 +168,10 @@ impl Report {
         }
     }
 
-    /// Sets the verdict from the cases and from the `error` that ended the run, if one did.
-    /// A run that checked nothing is an error.
-    pub fn conclude(&mut self, error: Option<String>) {
-        let of_cases = self.cases.iter().filter_map(|case| case.status.verdict()).max();
-        self.error = error.or_else(|| of_cases.is_none().then(|| "nothing was checked: no case is supported".into()));
-        self.verdict = of_cases.max(self.error.as_ref().map(|_| Verdict::Error)).unwrap_or(Verdict::Error);
-        self.judge_hosts();
-    }
-
-    /// Sets `hosts` from the suspects and the verdict.
-    pub fn judge_hosts(&mut self) {
-        let unlocated = self
-            .cases
-            .iter()
-            .any(|case| case.status == Status::Wrong && case.failures.iter().all(|failure| failure.ranks.is_empty()));
-        let one_host = self.ranks.iter().all(|rank| rank.host == self.ranks[0].host);
-        let unaccused = match (unlocated, &self.error) {
-            (true, _) if one_host => HostStatus::Failed,
-            (false, None) => HostStatus::Passed,
-            _ => HostStatus::Untested,
-        };
-        self.hosts = self.ranks.iter().map(|rank| (rank.host.clone(), unaccused)).collect();
-        for suspect in &self.suspects {
-            let hosts: BTreeSet<_> =
-                suspect.ranks.iter().filter_map(|&rank| Some(&self.ranks.get(rank)?.host)).collect();
-            for &host in &hosts {
-                // Either end of a link between two hosts may be healthy.
-                let status = self.hosts.get_mut(host).expect("every rank's host is listed");
-                *status = if hosts.len() == 1 || *status == HostStatus::Failed {
-                    HostStatus::Failed
-                } else {
-                    HostStatus::Untested
-                };
-            }
-        }
+    /// The runs that it holds, which is one unless it is merged.
+    pub fn all_runs(&self) -> Vec<Run> {
+        let own = || vec![Run { ranks: 0..self.ranks.len(), seed: self.seed, command: self.command.clone() }];
+        if self.runs.is_empty() { own() } else { self.runs.clone() }
     }
 
     /// The cases that are not unsupported.
@@ -186,15 +182,6 @@ impl Report {
     /// The names of the hosts with this status.
     pub fn hosts_that_are(&self, status: HostStatus) -> Vec<&str> {
         self.hosts.iter().filter(|&(_, &known)| known == status).map(|(host, _)| host.as_str()).collect()
-    }
-
-    /// Accuses `ranks`, unless they stand accused already.
-    pub fn accuse(&mut self, ranks: Vec<usize>, reason: String) -> &mut Suspect {
-        let known = self.suspects.iter().position(|suspect| suspect.ranks == ranks).unwrap_or_else(|| {
-            self.suspects.push(Suspect { ranks, reason, replay: self.command.clone(), telemetry: BTreeMap::new() });
-            self.suspects.len() - 1
-        });
-        &mut self.suspects[known]
     }
 
     /// How many times as fast `case` is as the `vendor` case that does its job.

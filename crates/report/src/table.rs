@@ -1,5 +1,6 @@
 //! The report as text for a terminal or a log. Its length does not grow with the rank count.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
@@ -29,17 +30,33 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
         .iter()
         .flat_map(|(host, gpus)| gpus.iter().map(move |gpu| format!("{} on {host}", gpu.uuid)));
     write_list("GPUs that no rank tested", &untested.collect::<Vec<_>>(), to)?;
+    let busy = report.ranks.iter().flat_map(|rank| {
+        rank.gpus.iter().filter(|gpu| gpu.busy).map(|gpu| format!("{} on {}", gpu.title(), rank.host))
+    });
+    write_list("speed not judged, because another process uses", &Vec::from_iter(BTreeSet::from_iter(busy)), to)?;
     write_suspects(report, to)?;
     if report.hosts.len() > 1 {
         write_list("hosts passed", &report.hosts_that_are(HostStatus::Passed), to)?;
-        write_list("hosts untested", &report.hosts_that_are(HostStatus::Untested), to)?;
+        write_hosts("hosts untested", HostStatus::Untested, report, to)?;
     }
-    write_list("hosts to drain", &report.hosts_that_are(HostStatus::Failed), to)?;
+    write_hosts("hosts to drain", HostStatus::Failed, report, to)?;
     writeln!(to, "{}", report.verdict_line())
 }
 
 fn write_list(title: &str, names: &[impl AsRef<str>], to: &mut dyn Write) -> io::Result<()> {
     if names.is_empty() { Ok(()) } else { writeln!(to, "{title}: {}", listed(names)) }
+}
+
+/// Where there are several hosts, each reason follows, with the hosts that share it.
+fn write_hosts(title: &str, status: HostStatus, report: &Report, to: &mut dyn Write) -> io::Result<()> {
+    let hosts = report.hosts_that_are(status);
+    write_list(title, &hosts, to)?;
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for (host, reason) in hosts.into_iter().filter_map(|host| Some((host, report.reasons.get(host)?))) {
+        by_reason.entry(reason).or_default().push(host);
+    }
+    let mut shown = by_reason.into_iter().take(MOST_SUSPECTS).filter(|_| report.hosts.len() > 1);
+    shown.try_for_each(|(reason, hosts)| writeln!(to, "  {}: {}", listed(&hosts), one_line(reason)))
 }
 
 fn write_cases(report: &Report, cases: &[&Case], to: &mut dyn Write) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::{Case, Ceiling, Limit, Report, Stage, Status, Verdict};
+use crate::{Case, Ceiling, Limit, Rank, Report, Stage, Status, Verdict};
 
 /// Three significant digits, or all before the point.
 pub(crate) fn three_digits(value: f64) -> String {
@@ -21,12 +21,13 @@ pub(crate) fn duration(seconds: f64) -> String {
     }
 }
 
-pub(crate) fn counted(count: usize, thing: &str) -> String {
+/// A number with its noun.
+pub fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Control characters in a user's text would start new lines, drive the terminal or break XML.
-pub(crate) fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'), " ")
 }
 
@@ -39,7 +40,7 @@ pub(crate) fn ceiling(ceiling: &Ceiling) -> String {
 }
 
 pub(crate) fn error_against_bound(case: &Case) -> String {
-    match case.tightest_check() {
+    match case.shown_check() {
         None => String::new(),
         Some(check) if check.error.0 == 0.0 => "exact".into(),
         Some(check) => format!("{:.1e} / {:.1e}", check.error.0, check.bound.0),
@@ -47,11 +48,25 @@ pub(crate) fn error_against_bound(case: &Case) -> String {
 }
 
 /// Names for a line of text: all of a few, or the first of many.
-pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
+pub fn listed(names: &[impl AsRef<str>]) -> String {
     const MOST: usize = 24;
     let shown: Vec<&str> = names.iter().take(MOST).map(AsRef::as_ref).collect();
     let more = if names.len() > MOST { format!(" and {} more", names.len() - MOST) } else { String::new() };
     one_line(&(shown.join(", ") + &more))
+}
+
+/// The `chosen` of `all` ranks: a rank with its host and GPUs, or a link with both ends.
+pub fn describe_ranks(all: &[Rank], chosen: &[usize]) -> String {
+    let describe = |&number: &usize| {
+        let Some(rank) = all.get(number) else { return format!("rank {number}") };
+        let gpus = rank.gpus.iter().map(|gpu| format!(", {} at {}", gpu.uuid, gpu.pci_address));
+        format!("rank {number} ({}{})", rank.host, gpus.collect::<String>())
+    };
+    match chosen {
+        [] => "unlocated".into(),
+        [rank] => describe(rank),
+        _ => format!("the link from {}", chosen.iter().map(describe).collect::<Vec<_>>().join(" to ")),
+    }
 }
 
 impl Report {
@@ -66,18 +81,9 @@ impl Report {
             .collect()
     }
 
-    /// A rank with its host and GPUs, or a link with both ends.
+    /// See [`describe_ranks`].
     pub fn describe_ranks(&self, ranks: &[usize]) -> String {
-        let describe = |&number: &usize| {
-            let Some(rank) = self.ranks.get(number) else { return format!("rank {number}") };
-            let gpus = rank.gpus.iter().map(|gpu| format!(", {} at {}", gpu.uuid, gpu.pci_address));
-            format!("rank {number} ({}{})", rank.host, gpus.collect::<String>())
-        };
-        match ranks {
-            [] => "unlocated".into(),
-            [rank] => describe(rank),
-            _ => format!("the link from {}", ranks.iter().map(describe).collect::<Vec<_>>().join(" to ")),
-        }
+        describe_ranks(&self.ranks, ranks)
     }
 
     /// The verdict and its cause, in one line.
@@ -95,6 +101,7 @@ impl Report {
             (Verdict::Pass, gpus) => format!("{checked} right on {ranks} and {}", counted(gpus, "GPU")),
             (Verdict::Error, _) => self.error.clone().unwrap_or_default(),
             (Verdict::Slow, _) => format!("{} of {checked}; suspect: {culprits}", with_status(Status::Slow)),
+            (Verdict::Unhealthy, _) => format!("{} of {checked}; suspect: {culprits}", with_status(Status::Unhealthy)),
             (Verdict::Wrong, _) => format!("{} of {checked}; suspect: {culprits}", with_status(Status::Wrong)),
         };
         one_line(&format!("{}: {cause}", self.verdict.to_string().to_uppercase()))

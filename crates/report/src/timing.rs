@@ -63,6 +63,15 @@ impl Estimate {
     }
 }
 
+/// A time for each rank. A rank that was not timed has none.
+pub type RankSeconds = Vec<Option<Estimate>>;
+
+/// The median of these `ranks`' own medians. Of two, it is the faster.
+pub fn median_of_ranks(ranks: &[usize], seconds: &[Option<Estimate>]) -> Option<f64> {
+    let medians: Vec<f64> = ranks.iter().filter_map(|&rank| Some((*seconds.get(rank)?)?.median)).collect();
+    Some(Estimate::of(&medians)?.median)
+}
+
 impl From<[f64; 3]> for Estimate {
     fn from([low, median, high]: [f64; 3]) -> Self {
         Self { low, median, high }

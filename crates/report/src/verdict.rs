@@ -12,6 +12,8 @@ pub enum Verdict {
     Slow,
     /// It could not run or finish.
     Error,
+    /// A GPU shows a health signal that operators drain on.
+    Unhealthy,
     /// A result is wrong.
     Wrong,
 }
@@ -24,6 +26,7 @@ impl Verdict {
             Self::Error => 3,
             Self::Slow => 4,
             Self::Wrong => 5,
+            Self::Unhealthy => 6,
         }
     }
 }

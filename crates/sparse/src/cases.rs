@@ -5,10 +5,14 @@ mod problem;
 mod product;
 mod vector;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rankproof_harness::{Backend, Case, InputArray, Judge, Output, SameBits, Site, Size, Workload, Workloads};
+use rankproof_harness::{
+    self as harness, Backend, Case, InputArray, Library, Operands, Output, Placement, SameBits, Size, Trial, Workload,
+    Workloads,
+};
 
 use crate::{Cpu, Cuda, Format, Generator, Kernels, Vendor};
 use combined::Combined;
@@ -50,64 +54,123 @@ impl Sparse {
         Self { vector_operations: true, ..Self::products(input, &[]) }
     }
 
-    fn run_on<K: Kernels>(
-        &self,
-        kernels: &K,
-        backend: Backend,
-        problem: &Problem,
-        judge: &mut dyn Judge,
-    ) -> Result<Option<Vec<f64>>> {
-        let case =
-            |name: &str, same_bits| Case { same_bits, ..Case::new(format!("sparse/{name}"), backend, &problem.name) };
+    /// What its cases compute on `backend`. A case's operation is its place in this list.
+    fn tasks(&self, backend: Backend) -> Vec<Task> {
+        let usual = match backend {
+            Backend::Cpu => Cpu::FORMATS,
+            Backend::Cuda => Cuda::FORMATS,
+            Backend::Vendor => Vendor::FORMATS,
+        };
+        let products = if self.formats.is_empty() { usual } else { &self.formats }.iter().copied().map(Task::Product);
+        let is_wanted = |task: &Task| {
+            let has_matrix = !matches!(self.input, Input::Vectors(_));
+            match task {
+                Task::Product(_) => has_matrix,
+                Task::Vector(_) => self.vector_operations,
+                Task::Combined => has_matrix && self.vector_operations,
+            }
+        };
+        products.chain(Operation::ALL.map(Task::Vector)).chain([Task::Combined]).filter(is_wanted).collect()
+    }
+
+    fn case(&self, backend: Backend, task: Task) -> Case {
         // cuSPARSE adds with atomics, and cuBLAS rounds in an order of its own.
-        let promise = |ours, vendors| if backend == Backend::Vendor { vendors } else { ours };
-        let mut first_y = None;
-        let formats = if self.formats.is_empty() { K::FORMATS } else { &self.formats };
-        for &format in formats.iter().filter(|_| problem.has_matrix()) {
-            let ours =
-                if matches!(format, Format::Csr | Format::Auto) { SameBits::RankCounts } else { SameBits::Repeats };
-            let vendor_id = (!Vendor::FORMATS.contains(&format)).then(|| "sparse/spmv/csr".into());
-            let case =
-                Case { is_product: true, vendor_id, ..case(&format!("spmv/{format}"), promise(ours, SameBits::Never)) };
-            let result =
-                judge.case(case, &mut |operands| Ok(Box::new(Product::new(kernels, problem, format, operands)?)))?;
-            first_y.get_or_insert(result);
-        }
-        if self.vector_operations {
-            let operations = || Operations::new(kernels, problem, backend != Backend::Vendor);
-            for operation in Operation::ALL {
-                let case = case(operation.name(), promise(SameBits::Everywhere, SameBits::Repeats));
-                judge.case(case, &mut |_| Ok(Box::new(VectorTrial::new(operations()?, operation))))?;
+        let (name, ours, vendors) = match task {
+            Task::Product(format @ (Format::Csr | Format::Auto)) => {
+                (format!("spmv/{format}"), SameBits::RankCounts, SameBits::Never)
             }
-            if problem.has_matrix() {
-                let case =
-                    Case { is_product: true, ..case("combined", promise(SameBits::RankCounts, SameBits::Never)) };
-                judge.case(case, &mut |operands| {
-                    Ok(Box::new(Combined::new(
-                        Product::new(kernels, problem, Format::Csr, operands)?,
-                        operations()?,
-                        operations()?,
-                    )))
-                })?;
-            }
+            Task::Product(format) => (format!("spmv/{format}"), SameBits::Repeats, SameBits::Never),
+            Task::Vector(operation) => (operation.name().into(), SameBits::Everywhere, SameBits::Repeats),
+            Task::Combined => ("combined".into(), SameBits::RankCounts, SameBits::Never),
+        };
+        let vendor_lacks_it = matches!(task, Task::Product(format) if !Vendor::FORMATS.contains(&format));
+        let is_vendor = backend == Backend::Vendor;
+        Case {
+            same_bits: if is_vendor { vendors } else { ours },
+            is_product: !matches!(task, Task::Vector(_)),
+            vendor_id: vendor_lacks_it.then(|| "sparse/spmv/csr".into()),
+            needs: if is_vendor { &[Library::Cublas, Library::Cusparse] } else { &[] },
+            ..Case::new(format!("sparse/{name}"), backend, self.input.to_string())
         }
-        Ok(first_y.flatten())
     }
 }
 
-impl Workload for Sparse {
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let problem = Problem::load(site, &self.input, self.x.as_deref())?;
-        let mut first_y = None;
-        for &backend in &site.backends {
-            let y = match backend {
-                Backend::Cpu => self.run_on(&Cpu, backend, &problem, judge),
-                Backend::Cuda => self.run_on(&Cuda::new(site.device())?, backend, &problem, judge),
-                Backend::Vendor => self.run_on(&Vendor::new(site.device())?, backend, &problem, judge),
-            };
-            first_y.get_or_insert(y?);
+impl std::fmt::Display for Input {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::File(path) => path.file_name().unwrap_or_default().display().fmt(formatter),
+            Self::Generated(generator) => generator.fmt(formatter),
+            Self::Vectors(length) => write!(formatter, "{length} elements"),
         }
-        Ok(first_y.flatten().map(|values| Output { shape: vec![problem.row_blocks.total()], values }))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Task {
+    Product(Format),
+    Vector(Operation),
+    Combined,
+}
+
+impl Workload for Sparse {
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        let on = |&backend| {
+            self.tasks(backend)
+                .into_iter()
+                .enumerate()
+                .map(move |(operation, task)| Case { operation, ..self.case(backend, task) })
+        };
+        backends.iter().flat_map(on).collect()
+    }
+
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn harness::Problem + 'a>> {
+        let problem = Problem::load(placement, &self.input, self.x.as_deref())?;
+        Ok(Box::new(Loaded { sparse: self, placement, problem, cuda: OnceCell::new(), vendor: OnceCell::new() }))
+    }
+}
+
+struct Loaded<'a> {
+    sparse: &'a Sparse,
+    placement: &'a Placement,
+    problem: Problem,
+    cuda: OnceCell<Cuda>,
+    vendor: OnceCell<Vendor>,
+}
+
+impl Loaded<'_> {
+    fn trial<'a, K: Kernels + 'a>(
+        &'a self,
+        kernels: &K,
+        case: &Case,
+        operands: Operands,
+    ) -> Result<Box<dyn Trial + 'a>> {
+        let product = |format| Product::new(kernels, &self.problem, format, operands);
+        let operations = || Operations::new(kernels, &self.problem, case.backend != Backend::Vendor);
+        Ok(match self.sparse.tasks(case.backend)[case.operation] {
+            Task::Product(format) => Box::new(product(format)?),
+            Task::Vector(operation) => Box::new(VectorTrial::new(operations()?, operation)),
+            Task::Combined => Box::new(Combined::new(product(Format::Csr)?, operations()?, operations()?)),
+        })
+    }
+}
+
+impl harness::Problem for Loaded<'_> {
+    fn set_up(&self, case: &Case, operands: Operands) -> Result<Box<dyn Trial + '_>> {
+        let device = || self.placement.device();
+        match case.backend {
+            Backend::Cpu => self.trial(&Cpu, case, operands),
+            Backend::Cuda => self.trial(harness::get_or_try(&self.cuda, || Cuda::new(device()))?, case, operands),
+            Backend::Vendor => self.trial(harness::get_or_try(&self.vendor, || Vendor::new(device()))?, case, operands),
+        }
+    }
+
+    fn input(&self) -> Option<&str> {
+        Some(&self.problem.name)
+    }
+
+    fn output(&self, case: &Case, values: Vec<f64>) -> Option<Output> {
+        let is_y = matches!(self.sparse.tasks(case.backend)[case.operation], Task::Product(_));
+        is_y.then(|| Output { shape: vec![self.problem.row_blocks.total()], values })
     }
 }
 

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use rankproof_gpu::{Blas, Device, DeviceBuffer, Gemm, Operand, Pinned};
-use rankproof_harness::{Backend, Case, Evidence, Fault, Judge, Output, Site, Trial, Work, Workload, Workloads, bench};
+use rankproof_harness::{Backend, Case, Evidence, Fault, Placement, Problem, Trial, Work, Workload, Workloads, bench};
 use rankproof_numerics::{Memory, Seeded, threads};
 use rankproof_transform::Op;
 use rankproof_transform::cases::{Batch, Inputs, Transform};
@@ -43,30 +43,31 @@ enum Floor {
     Link { shape: [usize; 3], and_down: bool },
 }
 
-impl Workload for Floor {
-    fn backends(&self) -> &'static [Backend] {
-        &[Backend::Cuda]
-    }
-
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let (name, shape, directions) = match *self {
+impl Floor {
+    /// Its name, the shape of its data, and how many buffers it has on each side.
+    fn describe(self) -> (&'static str, [usize; 3], usize) {
+        match self {
             Self::Dgemm(order) => ("dgemm", [1, order, order], 2),
             Self::Link { shape, and_down: false } => ("up", shape, 1),
             Self::Link { shape, and_down: true } => ("up-and-down", shape, 2),
-        };
+        }
+    }
+}
+
+impl Workload for Floor {
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        let (name, shape, _) = self.describe();
         let case =
             Case::new(format!("transform/floor/{name}"), Backend::Cuda, shape.map(|side| side.to_string()).join("x"));
-        judge.case(case, &mut |_| {
-            let ends =
-                (0..directions).map(|_| End::new(site.device(), shape.iter().product())).collect::<Result<_>>()?;
-            Ok(Box::new(Hardware {
-                floor: *self,
-                blas: Blas::new(site.device())?,
-                device: site.device().clone(),
-                ends,
-            }))
-        })?;
-        Ok(None)
+        backends.contains(&Backend::Cuda).then_some(case).into_iter().collect()
+    }
+
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn Problem + 'a>> {
+        Ok(Box::new(|_: &Case, _| -> Result<Box<dyn Trial>> {
+            let ((_, shape, buffers), device) = (self.describe(), placement.device());
+            let ends = (0..buffers).map(|_| End::new(device, shape.iter().product())).collect::<Result<_>>()?;
+            Ok(Box::new(Hardware { floor: *self, blas: Blas::new(device)?, device: device.clone(), ends }))
+        }))
     }
 }
 

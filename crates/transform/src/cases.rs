@@ -5,8 +5,11 @@ mod inputs;
 mod trial;
 
 use anyhow::Result;
-use rankproof_harness::{Backend, Case, Judge, Limit, Output, SameBits, Site, Size, Workload, Workloads};
+use rankproof_harness::{
+    Backend, Case, Limit, Operands, Output, Placement, Problem, SameBits, Size, Trial, Workload, Workloads,
+};
 
+use crate::plan::Plan;
 use crate::{Op, Workers};
 pub use inputs::{Batch, Inputs};
 use trial::Pass;
@@ -41,37 +44,49 @@ impl Transform {
 }
 
 impl Workload for Transform {
-    fn backends(&self) -> &'static [Backend] {
-        if self.pinned { &[Backend::Cuda] } else { &Backend::ALL }
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        let case = |backend, (operation, plan): (usize, &Plan)| Case {
+            operation,
+            same_bits: if self.hybrid && backend != Backend::Vendor { SameBits::Never } else { SameBits::Repeats },
+            limit: Some(Limit::Dgemm),
+            is_product: true,
+            ..Case::new(format!("transform/{}", plan.op), backend, &self.name)
+        };
+        let on = |&backend| self.inputs.plans.iter().enumerate().map(move |plan| case(backend, plan));
+        backends.iter().filter(|&&backend| !self.pinned || backend == Backend::Cuda).flat_map(on).collect()
     }
 
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let mut first_output = None;
-        for &backend in &site.backends {
-            let workers = match (backend, self.hybrid) {
-                (Backend::Cpu, false) => Workers::Cpu,
-                (Backend::Cpu, true) => Workers::Hybrid(&[]),
-                (Backend::Cuda, false) => Workers::Gpus(&site.devices),
-                (Backend::Cuda, true) => Workers::Hybrid(&site.devices),
-                (Backend::Vendor, _) => Workers::Vendor(&site.devices),
-            };
-            let same_bits = if matches!(workers, Workers::Hybrid(_)) { SameBits::Never } else { SameBits::Repeats };
-            for plan in &self.inputs.plans {
-                let case = Case::new(format!("transform/{}", plan.op), backend, &self.name);
-                let case = Case { same_bits, limit: Limit::Dgemm, is_product: true, ..case };
-                let values = judge.case(case, &mut |operands| {
-                    Ok(Box::new(site.group.agree(Pass::new(self, site, workers, *plan, operands))?))
-                })?;
-                first_output.get_or_insert(values.map(|values| match plan.op {
-                    Op::Gram => Output {
-                        shape: vec![plan.x; 2],
-                        values: if site.group.is_root() { values } else { Vec::new() },
-                    },
-                    _ => Output { shape: vec![self.inputs.count, plan.p, plan.y], values },
-                }));
-            }
-        }
-        Ok(first_output.flatten())
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn Problem + 'a>> {
+        Ok(Box::new(Loaded { transform: self, placement }))
+    }
+}
+
+struct Loaded<'a> {
+    transform: &'a Transform,
+    placement: &'a Placement,
+}
+
+impl Problem for Loaded<'_> {
+    fn set_up(&self, case: &Case, operands: Operands) -> Result<Box<dyn Trial + '_>> {
+        let Self { transform, placement } = self;
+        let workers = match (case.backend, transform.hybrid) {
+            (Backend::Cpu, false) => Workers::Cpu,
+            (Backend::Cpu, true) => Workers::Hybrid(&[]),
+            (Backend::Cuda, false) => Workers::Gpus(&placement.devices),
+            (Backend::Cuda, true) => Workers::Hybrid(&placement.devices),
+            (Backend::Vendor, _) => Workers::Vendor(&placement.devices),
+        };
+        let plan = transform.inputs.plans[case.operation];
+        Ok(Box::new(placement.group.agree(Pass::new(transform, placement, workers, plan, operands))?))
+    }
+
+    fn output(&self, case: &Case, values: Vec<f64>) -> Option<Output> {
+        let plan = self.transform.inputs.plans[case.operation];
+        Some(match plan.op {
+            Op::Gram if self.placement.group.is_root() => Output { shape: vec![plan.x; 2], values },
+            Op::Gram => Output { shape: vec![plan.x; 2], values: Vec::new() },
+            _ => Output { shape: vec![self.transform.inputs.count, plan.p, plan.y], values },
+        })
     }
 }
 

@@ -7,9 +7,12 @@ mod files;
 mod products;
 mod projection;
 
+use std::cell::OnceCell;
+
 use anyhow::Result;
 use rankproof_harness::{
-    Backend, BadInput, Case, Judge, Limit, Operands, Output, SameBits, Site, Size, Workload, Workloads,
+    self as harness, Backend, BadInput, Case, Length, Library, Limit, Operands, Placement, SameBits, Size, Trial,
+    Workload, Workloads,
 };
 
 use crate::tiles::Plan;
@@ -60,82 +63,134 @@ impl Benchmark {
     }
 }
 
+/// Each case's name, and the products that it computes alone. A case's operation is its place in this list.
+const OPERATIONS: [(&str, Option<Terms>); 4] = [
+    ("holes", Some(Terms::Holes)),
+    ("particles", Some(Terms::Particles)),
+    ("dgemm", Some(Terms::Both)),
+    ("energy", None),
+];
+
+fn cases(backends: &[Backend], input: &str, with_products: bool, repeats: usize) -> Vec<Case> {
+    let case = |backend, (operation, (name, terms)): (usize, (&str, Option<Terms>))| Case {
+        operation,
+        same_bits: if terms.is_none() && backend != Backend::Vendor { SameBits::RankCounts } else { SameBits::Repeats },
+        limit: Some(Limit::Dgemm),
+        is_product: terms.is_some(),
+        length: Length::Repeats(repeats),
+        needs: &[Library::Cublas],
+        ..Case::new(format!("triples/{name}"), backend, input)
+    };
+    let on = |&backend| OPERATIONS.into_iter().enumerate().map(move |operation| case(backend, operation));
+    backends.iter().flat_map(on).filter(|case| with_products || !case.is_product).collect()
+}
+
 /// What the trials of one workload have in common.
 struct Problem<'a> {
-    site: &'a Site,
+    placement: &'a Placement,
     name: String,
     plan: Plan,
     barrier: bool,
     memory_bytes: Option<u64>,
-    repeats: usize,
-    reals: &'a dyn Inputs,
-    /// With these, the products are cases of their own.
-    integers: Option<&'a dyn Inputs>,
+    reals: Box<dyn Inputs + 'a>,
+    integers: Generated,
+    cuda: OnceCell<Cuda>,
+    vendor: OnceCell<Vendor>,
 }
 
-impl Problem<'_> {
-    fn run(&self, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        for &backend in &self.site.backends {
-            match backend {
-                Backend::Cpu => self.run_on(&Cpu, backend, judge),
-                Backend::Cuda => self.run_on(&Cuda::new(self.site.device())?, backend, judge),
-                Backend::Vendor => self.run_on(&Vendor::new(self.site.device())?, backend, judge),
-            }?;
+impl<'a> Problem<'a> {
+    fn new(placement: &'a Placement, name: String, plan: Plan, reals: impl Inputs + 'a) -> Self {
+        Self {
+            placement,
+            name,
+            plan,
+            barrier: false,
+            memory_bytes: None,
+            reals: Box::new(reals),
+            integers: Generated::integers(plan.shape, placement.seed),
+            cuda: OnceCell::new(),
+            vendor: OnceCell::new(),
         }
-        Ok(None)
     }
 
-    fn run_on<K: Kernels>(&self, kernels: &K, backend: Backend, judge: &mut dyn Judge) -> Result<()> {
-        let case = |name: &str| Case {
-            limit: Limit::Dgemm,
-            repeats: self.repeats,
-            ..Case::new(format!("triples/{name}"), backend, &self.name)
-        };
-        let clock = || Clock::new(&self.site.group, kernels.memory(), self.plan, self.barrier);
-        let spare_bytes = || self.memory_bytes.map_or_else(|| self.spare_bytes(kernels, backend), Ok);
-        if let Some(integers) = self.integers {
-            for (name, terms) in [("holes", Terms::Holes), ("particles", Terms::Particles), ("dgemm", Terms::Both)] {
-                judge.case(Case { is_product: true, ..case(name) }, &mut |operands| {
-                    let inputs = if operands == Operands::Integers { integers } else { self.reals };
-                    let check = check::WCheck::new(inputs, self.plan, terms, operands, self.site.seed);
-                    Ok(Box::new(ProductsTrial::new(kernels, check, clock(), spare_bytes()?)?))
-                })?;
-            }
-        }
-        let same_bits = if backend == Backend::Vendor { SameBits::Repeats } else { SameBits::RankCounts };
-        judge.case(Case { same_bits, ..case("energy") }, &mut |operands| {
-            let check = check::WCheck::new(self.reals, self.plan, Terms::Both, operands, self.site.seed);
-            Ok(Box::new(EnergyTrial::new(kernels, check, clock(), spare_bytes()?)?))
-        })?;
-        Ok(())
+    fn trial<'t, K: Kernels + 't>(
+        &'t self,
+        kernels: &K,
+        case: &Case,
+        operands: Operands,
+    ) -> Result<Box<dyn Trial + 't>> {
+        let (_, terms) = OPERATIONS[case.operation];
+        let inputs: &dyn Inputs = if operands == Operands::Integers { &self.integers } else { &*self.reals };
+        let check = check::WCheck::new(inputs, self.plan, terms.unwrap_or(Terms::Both), operands, self.placement.seed);
+        let clock = Clock::new(&self.placement.group, kernels.memory(), self.plan, self.barrier);
+        let spare_bytes = self.memory_bytes.map_or_else(|| self.spare_bytes(kernels, case.backend), Ok)?;
+        Ok(match terms {
+            Some(_) => Box::new(ProductsTrial::new(kernels, check, clock, spare_bytes)?),
+            None => Box::new(EnergyTrial::new(kernels, check, clock, spare_bytes)?),
+        })
     }
 
     /// This rank's part of the free memory that it shares with others. Collective, before any allocates.
     fn spare_bytes<K: Kernels>(&self, kernels: &K, backend: Backend) -> Result<u64> {
-        self.site.group.barrier();
+        self.placement.group.barrier();
         let free = kernels.free_bytes()?;
-        self.site.group.barrier();
-        Ok(free / self.site.sharers(backend).count as u64)
+        self.placement.group.barrier();
+        Ok(free / self.placement.sharers(backend).count as u64)
+    }
+}
+
+impl harness::Problem for Problem<'_> {
+    fn set_up(&self, case: &Case, operands: Operands) -> Result<Box<dyn Trial + '_>> {
+        let device = || self.placement.device();
+        match case.backend {
+            Backend::Cpu => self.trial(&Cpu, case, operands),
+            Backend::Cuda => self.trial(harness::get_or_try(&self.cuda, || Cuda::new(device()))?, case, operands),
+            Backend::Vendor => self.trial(harness::get_or_try(&self.vendor, || Vendor::new(device()))?, case, operands),
+        }
+    }
+
+    fn input(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+}
+
+impl Benchmark {
+    fn evaluated_triples(&self) -> usize {
+        self.triples.min(self.shape.triples())
+    }
+
+    fn name(&self) -> String {
+        format!(
+            "{}, {} triples{}",
+            self.shape,
+            self.evaluated_triples(),
+            if self.barrier { ", with barriers" } else { "" }
+        )
     }
 }
 
 impl Workload for Benchmark {
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let Self { shape, triples, barrier, products, memory_bytes } = *self;
-        let plan = Plan::new(&site.group, shape, &Options { first_triples: Some(triples), ..Options::default() });
-        let (reals, integers) = (Generated::reals(shape, site.seed), Generated::integers(shape, site.seed));
-        let name = format!("{shape}, {} triples{}", plan.triples, if barrier { ", with barriers" } else { "" });
-        let integers = (products && plan.triples > 0).then_some(&integers as _);
-        Problem { site, name, plan, barrier, memory_bytes, repeats: 11, reals: &reals, integers }.run(judge)
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        cases(backends, &self.name(), self.products && self.evaluated_triples() > 0, 11)
+    }
+
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn harness::Problem + 'a>> {
+        let Self { shape, triples, barrier, memory_bytes, .. } = *self;
+        let plan = Plan::new(&placement.group, shape, &Options { first_triples: Some(triples), ..Options::default() });
+        let problem = Problem::new(placement, self.name(), plan, Generated::reals(shape, placement.seed));
+        Ok(Box::new(Problem { barrier, memory_bytes, ..problem }))
     }
 }
 
 impl<I: Inputs> Workload for Calculation<I> {
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        let shape = validate(&site.group, &self.inputs).map_err(as_bad_input)?;
-        let (name, plan) = (format!("{}: {shape}", self.name), Plan::new(&site.group, shape, &Options::default()));
-        let reals = &Symmetrized(&self.inputs);
-        Problem { site, name, plan, barrier: false, memory_bytes: None, repeats: 1, reals, integers: None }.run(judge)
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        cases(backends, &self.name, false, 1)
+    }
+
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn harness::Problem + 'a>> {
+        let shape = validate(&placement.group, &self.inputs).map_err(as_bad_input)?;
+        let plan = Plan::new(&placement.group, shape, &Options::default());
+        Ok(Box::new(Problem::new(placement, format!("{}: {shape}", self.name), plan, Symmetrized(&self.inputs))))
     }
 }
 

@@ -1,13 +1,13 @@
-use rankproof_report::comparison::Comparison;
 use rankproof_report::*;
 use rankproof_validation::Rankproof;
+use rankproof_verdict::compare;
 
-use crate::{AWKWARD, failing, passing, store};
+use crate::{AWKWARD, failing, interrupt, passing, store};
 
 fn verdict_after(change: impl FnOnce(&mut Report)) -> Verdict {
     let mut new = passing(1, 4);
     change(&mut new);
-    Comparison::new(&passing(1, 4), &new, 0.1).unwrap().verdict
+    compare(&passing(1, 4), &new, 0.1).unwrap().verdict
 }
 
 fn slow_down(case: &mut Case, factors: [f64; 3]) {
@@ -44,18 +44,18 @@ fn bits_may_change_only_as_far_as_they_were_not_promised() {
 #[test]
 fn a_missing_case_or_a_failed_run_is_no_pass() {
     assert_eq!(verdict_after(|new| drop(new.cases.pop())), Verdict::Error);
-    assert_eq!(verdict_after(|new| new.conclude(Some("interrupted".into()))), Verdict::Error);
-    assert_eq!(Comparison::new(&failing(2), &failing(2), 0.1).unwrap().verdict, Verdict::Wrong);
+    assert_eq!(verdict_after(interrupt), Verdict::Error);
+    assert_eq!(compare(&failing(2), &failing(2), 0.1).unwrap().verdict, Verdict::Wrong);
     let mut base = passing(1, 2);
-    base.conclude(Some("interrupted".into()));
-    assert_eq!(Comparison::new(&base, &passing(1, 2), 0.1).unwrap().verdict, Verdict::Error);
+    interrupt(&mut base);
+    assert_eq!(compare(&base, &passing(1, 2), 0.1).unwrap().verdict, Verdict::Error);
 }
 
 #[test]
 fn a_gpu_is_followed_by_its_uuid_into_a_smaller_job() {
     let mut new = passing(2, 2);
     new.cases[0].rank_seconds[1] = Estimate::of(&[8e-4]);
-    let comparison = Comparison::new(&passing(1, 8), &new, 0.1).unwrap();
+    let comparison = compare(&passing(1, 8), &new, 0.1).unwrap();
     let slow: Vec<_> = comparison
         .changes
         .iter()

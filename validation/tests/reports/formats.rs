@@ -1,7 +1,7 @@
 use rankproof_report::*;
 use rankproof_validation::Rankproof;
 
-use crate::{failing, passing, rendered, store};
+use crate::{failing, interrupt, passing, rendered, store};
 
 #[test]
 fn table() {
@@ -28,6 +28,22 @@ fn prometheus() {
 }
 
 #[test]
+fn drain_list() {
+    assert_eq!(rendered(|to| drain_list::write(&passing(1, 2), to)), "");
+    insta::assert_snapshot!(rendered(|to| drain_list::write(&failing(5), to)));
+}
+
+#[test]
+fn the_table_shows_the_bound_of_the_result_unless_an_earlier_step_failed() {
+    let check = |name: &str, error, bound| Check { name: name.into(), error: Number(error), bound: Number(bound) };
+    let mut case = passing(1, 1).cases.remove(1);
+    case.checks = vec![check("G", 1e-15, 2e-15), check("potential", 1e-13, 1e-11), check("bad repeats", 0.0, 0.0)];
+    assert_eq!(case.shown_check().unwrap().name, "potential");
+    case.checks[0].error = Number(1.0);
+    assert_eq!(case.shown_check().unwrap().name, "G");
+}
+
+#[test]
 fn html() {
     let page = rendered(|to| html::write(&failing(2), to));
     assert!(!page.contains("<i>&") && !page.contains("http"));
@@ -36,15 +52,16 @@ fn html() {
 
 #[test]
 fn every_format_and_the_status_agree_on_every_verdict() {
-    let (mut slow, mut unfinished) = (passing(1, 2), passing(1, 2));
-    slow.cases[0].status = Status::Slow;
-    slow.conclude(None);
-    unfinished.conclude(Some("rank 1 died".into()));
+    let [mut slow, mut unhealthy, mut unfinished] = [(); 3].map(|()| passing(1, 2));
+    slow.cases[0].rank_seconds[1] = Estimate::of(&[8e-4]);
+    unhealthy.cases[0].status = Status::Unhealthy;
+    interrupt(&mut unfinished);
     let runs = [
         (passing(1, 2), "pass", 0, ""),
         (unfinished, "error", 3, "error"),
         (slow, "slow", 4, "failure"),
         (failing(2), "wrong", 5, "failure"),
+        (unhealthy, "unhealthy", 6, "failure"),
     ];
     for (report, verdict, status, element) in runs {
         let rankproof = Rankproof::in_scratch();
@@ -78,14 +95,6 @@ fn a_damaged_or_newer_report_is_refused_with_the_cause() {
     rankproof.write("other.json", r#"{"name": "x"}"#);
     let refusal = |name| rankproof.run(&format!("report {name}")).expect_status(2).stderr;
     insta::assert_snapshot!(["cut.json", "newer.json", "other.json", "absent.json"].map(refusal).concat());
-}
-
-#[test]
-fn a_stored_report_of_schema_1_opens_whole() {
-    let stored = include_str!("../../data/reports/schema-1.json");
-    let again = rendered(|to| json::write(&json::read(stored).unwrap(), to));
-    let [again, stored] = [&again, stored].map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
-    assert_eq!(again, stored);
 }
 
 #[test]

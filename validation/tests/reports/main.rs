@@ -1,23 +1,34 @@
 //! Every format of a report, comparisons of two, and merges of several.
 
 mod compare;
+mod fleet;
 mod formats;
 mod gate;
 mod merge;
+mod released;
 
 use std::collections::BTreeMap;
 
 use rankproof_report::*;
 use rankproof_validation::Rankproof;
+use rankproof_validation::fleet::NOW;
+use rankproof_verdict::{judge, record};
 
 /// Text that means something in each of the formats.
 const AWKWARD: &str = "a\"b\\c <i>&' |`x`\n\u{1b}[31m=1";
+
+fn blank(id: &str, backend: Backend, stage: Stage, status: Status) -> Case {
+    Case::new(CaseName { id: id.into(), backend, stage, input: "stencil7:256".into() }, status)
+}
 
 fn timed(id: &str, backend: Backend, stage: Stage, ranks: usize, seconds: f64) -> Case {
     let samples = |scale: f64| [0.99, 1.0, 1.01].map(|noise| noise * scale * seconds);
     Case {
         rank_count: if stage == Stage::Alone { 1 } else { ranks },
         digest: Some("00000000000000aa".into()),
+        rank_digests: BTreeMap::from_iter(
+            (stage == Stage::Alone).then(|| ("00000000000000aa".into(), (0..ranks).collect())),
+        ),
         same_bits: SameBits::RankCounts,
         checks: vec![Check { name: "y".into(), error: Number(2e-16), bound: Number(8e-16) }],
         seconds: Some(Seconds::of(samples(1.0).into())),
@@ -27,28 +38,41 @@ fn timed(id: &str, backend: Backend, stage: Stage, ranks: usize, seconds: f64) -
         bytes_per_second: Some((1 << 30) as f64 / seconds),
         flops_per_second: Some((1 << 27) as f64 / seconds),
         ceiling_share: Some((1 << 30) as f64 / seconds / 3e12),
-        ..Case::new(id.into(), backend, stage, "stencil7:256".into(), Status::Pass)
+        ..blank(id, backend, stage, Status::Pass)
     }
 }
 
 /// An invented passing run, with four GPUs on each host from `first_host` on.
 fn passing(first_host: usize, ranks: usize) -> Report {
+    let stack = BTreeMap::from([("driver".to_string(), "580.1".to_string())]);
     let rank = |rank: usize| {
         let (host, slot) = (first_host + rank / 4, rank % 4);
         let gpu = Gpu {
             uuid: format!("GPU-{host}-{slot}"),
             name: "Model A".into(),
             pci_address: format!("0000:0{slot}:00.0"),
+            index: Some(slot as u32),
+            busy: false,
         };
-        Rank { rank, host: format!("n{host:02}"), cpu: "CPU A".into(), threads: 8, gpus: vec![gpu], shares_gpu: false }
+        Rank {
+            rank,
+            host: format!("n{host:02}"),
+            cpu: "CPU A".into(),
+            threads: 8,
+            gpus: vec![gpu],
+            shares_gpu: false,
+            stack: stack.clone(),
+        }
     };
-    let unsupported =
-        Case::new("sparse/spmv/dia".into(), Backend::Cuda, Stage::Together, "stencil7:256".into(), Status::Unsupported);
+    let unsupported = blank("sparse/spmv/dia", Backend::Cuda, Stage::Together, Status::Unsupported);
     let mut report = Report {
-        started: 1_800_000_000,
         ranks: (0..ranks).map(rank).collect(),
         cases: vec![
-            Case { input: "1 GiB".into(), ..timed("device/copy", Backend::Cuda, Stage::Alone, ranks, 4e-4) },
+            Case {
+                input: "1 GiB".into(),
+                speed: Some(Speed::Device),
+                ..timed("device/copy", Backend::Cuda, Stage::Alone, ranks, 4e-4)
+            },
             timed("sparse/spmv/csr", Backend::Cuda, Stage::Together, ranks, 5e-4),
             Case { reason: Some("too many diagonals".into()), ..unsupported },
             Case {
@@ -62,11 +86,21 @@ fn passing(first_host: usize, ranks: usize) -> Report {
             },
         ],
         ceilings: vec![Ceiling { limit: Limit::Copy, gpu: true, per_second: 3e12 }],
-        stack: BTreeMap::from([("driver".into(), "580.1".into())]),
-        ..Report::unfinished(String::new(), 1, "rankproof run".into())
+        stack: stack.clone(),
+        ..Report::unfinished(String::new(), 1, "rankproof run".into(), NOW)
     };
-    report.conclude(None);
+    record(&mut report, Observation::Finished);
+    judge(&mut report);
     report
+}
+
+fn end_early(report: &mut Report, ending: Ending) {
+    record(report, Observation::Ending(ending));
+    judge(report);
+}
+
+fn interrupt(report: &mut Report) {
+    end_early(report, Ending::of_job(Cause::SetUp, "the run was interrupted"));
 }
 
 /// The same, with a NaN on its last rank and awkward text wherever a user's text goes.
@@ -81,12 +115,10 @@ fn failing(ranks: usize) -> Report {
         actual: Some(Number(f64::NAN)),
         ..Failure::of_digest(vec![last], "y")
     };
-    report.accuse(vec![last], format!("sparse/spmv/csr on cuda: {failure}"));
     let case = &mut report.cases[1];
-    (case.status, case.reason, case.input, case.checks[0].error) =
-        (Status::Wrong, Some(failure.to_string()), AWKWARD.into(), Number(f64::NAN));
+    (case.input, case.checks[0].error) = (AWKWARD.into(), Number(f64::NAN));
     case.failures.push(failure);
-    report.conclude(None);
+    judge(&mut report);
     report
 }
 

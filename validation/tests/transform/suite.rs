@@ -42,14 +42,14 @@ fn gpu_cases_are_right_and_locate_faults() {
         check_results_and_blame(job);
         job.on_counts(&[1], |site| {
             let devices = vec![site.device().clone(), site.device().fork().unwrap()];
-            let site = Site { devices, backends: vec![Backend::Cuda], ..site.clone() };
+            let site = Site { devices, ..site.clone() };
             let pinned = Transform::generated([9, 30, 40]).in_pinned_memory();
             let report = judge(&site, &pinned, None).0;
             assert_eq!(report.verdict, Verdict::Pass);
             assert!(report.cases.iter().all(|case| case.counts.values().eq(&[5, 4])));
 
             // The fault strikes the middle item, which is the first worker's last.
-            let report = judge(&site, &pinned, Some(Injection { kind: FaultKind::Nan, rank: 0 })).0;
+            let report = judge(&site, &pinned, Some(Injection::new(FaultKind::Nan, 0))).0;
             assert_eq!(report.cases[0].failures[0].worker.as_deref(), Some("gpu 0"));
         });
     });

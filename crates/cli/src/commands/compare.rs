@@ -1,12 +1,11 @@
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use rankproof_report::comparison::Comparison;
-use rankproof_report::write_atomically;
+use anyhow::Result;
 
-use super::report::read;
 use crate::options::percent;
+use crate::outputs::{self, Kind, Request, as_input};
+use crate::stored;
 
 #[derive(clap::Args)]
 pub struct Compare {
@@ -27,11 +26,12 @@ pub struct Compare {
 impl Compare {
     /// The status of the comparison's verdict.
     pub fn execute(&self) -> Result<u8> {
-        let comparison = Comparison::new(&read(&self.base)?, &read(&self.new)?, self.threshold / 100.0)?;
-        if let Some(path) = &self.markdown {
-            write_atomically(path, |file| comparison.write_markdown(file))
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
+        let markdown = self.markdown.as_deref().map(|path| Request { flag: "--markdown", path, kind: Kind::Markdown });
+        let markdown = outputs::claim(markdown, &[&self.base, &self.new])?;
+        let (base, new) = (stored::read(as_input(&self.base))?, stored::read(as_input(&self.new))?);
+        let [base, new] = [base, new].map(|report| rankproof_verdict::merge(vec![report], &Default::default()));
+        let comparison = rankproof_verdict::compare(&base, &new, self.threshold / 100.0)?;
+        markdown.iter().try_for_each(|file| file.replace_verdict(|to| comparison.write_markdown(to)))?;
         let _ = comparison.write_text(&mut io::stdout().lock());
         Ok(comparison.verdict.exit_status())
     }

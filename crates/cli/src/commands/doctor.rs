@@ -1,34 +1,46 @@
 use std::io::{self, Write};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use rankproof_gpu::{Identity, Library, cache_folder};
+use rankproof_gpu::{Identity, Library, Stack, cache_folder};
 use rankproof_ranks::{World, launch};
 use rankproof_report::Verdict;
+use rankproof_report::text::one_line;
 
 /// 0 if `rankproof run` has all that it needs on this host.
 pub fn execute() -> u8 {
-    let gpus = Identity::visible();
-    let mut needed = vec![("MPI", Ok(mpi_library())), ("launcher", launcher())];
-    needed.extend(Library::ALL.map(|library| {
-        (library.name(), library.version().map(|version| format!("version {version}")).map_err(Into::into))
-    }));
-    match &gpus {
-        Ok(gpus) => needed
-            .extend(gpus.iter().map(|gpu| ("GPU", Ok(format!("{}, {} at {}", gpu.name, gpu.uuid, gpu.pci_address))))),
-        Err(error) => needed.push(("GPU", Err(error.clone().into()))),
+    let stack = Stack::inspect(&Library::ALL);
+    let mut rows = vec![("found", "MPI", mpi_library())];
+    // One rank needs no launcher.
+    rows.push(row("launcher", launcher(), if stack.gpus.len() > 1 { "MISSING" } else { "absent" }));
+    for (library, found) in &stack.libraries {
+        let found = found.clone().map(|(version, path)| format!("version {version}, {}", path.display()));
+        rows.push(row(library.name(), found.map_err(Into::into), "MISSING"));
     }
-    let telemetry = gpus.iter().flatten().take(1).map(|gpu| ("NVML", telemetry(gpu)));
-    let optional: Vec<_> = telemetry.chain([("kernel cache", kernel_cache())]).collect();
+    for (gpu, architecture) in &stack.gpus {
+        rows.push(("found", "GPU", format!("{} (sm_{architecture}), {} at {}", gpu.name, gpu.uuid, gpu.pci_address)));
+    }
+    if stack.gpus.is_empty() {
+        rows.push(("MISSING", "GPU", "CUDA shows none".into()));
+    }
+    if stack.gpus.iter().any(|(gpu, _)| gpu.is_mig_instance()) {
+        rows.push((
+            "note",
+            "MIG",
+            "only the instances above are tested; before driver 570, a process sees just one".into(),
+        ));
+    }
+    rows.extend(stack.gpus.first().map(|(gpu, _)| row("NVML", telemetry(gpu), "absent")));
+    rows.push(row("kernel cache", kernel_cache(), "absent"));
+    for problem in stack.problems(None) {
+        if rows.iter().all(|(_, _, detail)| *detail != problem.message) {
+            rows.push(("PROBLEM", if problem.is_hardware { "host" } else { "set-up" }, problem.message));
+        }
+    }
 
-    let is_ready = needed.iter().all(|(_, found)| found.is_ok());
-    let rows = needed.iter().map(|row| (row, "MISSING")).chain(optional.iter().map(|row| (row, "absent")));
-    let mut text = String::new();
-    for ((name, found), if_not) in rows {
-        let (state, detail) =
-            found.as_ref().map_or_else(|error| (if_not, format!("{error:#}")), |detail| ("found", detail.clone()));
-        text += &format!("{state:8}{name:14}{detail}\n");
-    }
+    let is_ready = rows.iter().all(|(state, ..)| !["MISSING", "PROBLEM"].contains(state));
+    let mut text: String =
+        rows.iter().map(|(state, name, detail)| format!("{state:8}{name:14}{}\n", one_line(detail))).collect();
     text += if is_ready {
         "`rankproof run` can test this host.\n"
     } else {
@@ -38,6 +50,11 @@ pub fn execute() -> u8 {
     if is_ready { Verdict::Pass } else { Verdict::Error }.exit_status()
 }
 
+/// A state, a name and the details.
+fn row(name: &'static str, found: Result<String>, if_not: &'static str) -> (&'static str, &'static str, String) {
+    found.map_or_else(|error| (if_not, name, format!("{error:#}")), |detail| ("found", name, detail))
+}
+
 fn mpi_library() -> String {
     World::library_path().map_or_else(World::library, |path| format!("{}, {}", World::library(), path.display()))
 }
@@ -45,7 +62,7 @@ fn mpi_library() -> String {
 fn launcher() -> Result<String> {
     let path = launch::launcher();
     let remedy = || format!("cannot start {}; install MPI's launcher, or name it in RANKPROOF_MPIEXEC", path.display());
-    Command::new(&path).arg("--version").output().with_context(remedy)?;
+    Command::new(&path).arg("--version").stdin(Stdio::null()).output().with_context(remedy)?;
     Ok(path.display().to_string())
 }
 

@@ -1,8 +1,9 @@
 use anyhow::Result;
+use rankproof_harness::Plan;
 use rankproof_harness::probes::{HostLink, RankLinks};
 use rankproof_report::Stage;
 
-use super::{Computation, Job};
+use crate::job::Job;
 use crate::options::Options;
 
 #[derive(clap::Args)]
@@ -16,16 +17,16 @@ impl Job for Links {
         &self.options
     }
 
-    fn prepare(&self) -> Result<Computation<'_>> {
-        Ok(Box::new(|suite| suite.run(&HostLink, Stage::Alone).and_then(|_| suite.run(&RankLinks, Stage::Together))))
+    fn plan(&self) -> Result<Plan<'static>> {
+        Ok(self.options.plan().then(Stage::Alone, HostLink).then(Stage::Together, RankLinks))
     }
 
     /// One CPU rank has no link at all.
     fn least_ranks(&self) -> usize {
-        if self.options.backends().iter().any(|backend| backend.uses_gpu()) { 1 } else { 2 }
+        if self.options.uses_gpu() { 1 } else { 2 }
     }
 
-    fn probes_speed(&self) -> bool {
+    fn adds_device_speed(&self) -> bool {
         false
     }
 }

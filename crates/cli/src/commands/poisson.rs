@@ -1,11 +1,12 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
+use rankproof_harness::Plan;
 use rankproof_poisson::Mesh;
 use rankproof_poisson::cases::{self, Charge, Layout};
 use rankproof_report::Stage;
 
-use super::{Computation, Job};
+use crate::job::{Files, Job};
 use crate::npy::NpyFile;
 use crate::options::{Options, one_of, shape, three};
 
@@ -48,17 +49,17 @@ impl Job for Poisson {
         &self.options
     }
 
-    fn prepare(&self) -> Result<Computation<'_>> {
+    fn plan(&self) -> Result<Plan<'static>> {
         let charge = match &self.input {
             Some(path) => Charge::Given(Box::new(NpyFile::open(path)?)),
             None => Charge::Generated(self.grid),
         };
         let Self { spacing, layout, rebuild_green, .. } = *self;
         let workload = cases::Poisson { charge, spacing, layout, rebuild_green };
-        Ok(Box::new(move |suite| suite.run(&workload, Stage::Together)))
+        Ok(self.options.plan().then(Stage::Together, workload))
     }
 
-    fn output(&self) -> Option<&Path> {
-        self.output.as_deref()
+    fn files(&mut self) -> Files<'_> {
+        Files { inputs: self.input.iter_mut().collect(), array: self.output.as_mut(), csv: None }
     }
 }

@@ -1,19 +1,16 @@
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
-use rankproof_harness::BadInput;
-use rankproof_ranks::launch;
+use anyhow::{Result, ensure};
+use rankproof_harness::Plan;
 use rankproof_reduce::Reduction;
 use rankproof_reduce::cases::{self, Fields, Pass};
 use rankproof_report::{Report, Stage, Status};
 
-use super::{Computation, Job};
+use crate::job::{Files, Job};
 use crate::npy::NpyFile;
 use crate::options::{Options, shape};
-use crate::outputs;
 
 #[derive(clap::Args)]
 pub struct Reduce {
@@ -38,38 +35,38 @@ impl Job for Reduce {
         &self.options
     }
 
-    fn prepare(&self) -> Result<Computation<'_>> {
-        if let (Some(path), Some(0)) = (&self.csv, launch::launcher_rank()) {
-            check_appendable(path)?;
-        }
+    fn plan(&self) -> Result<Plan<'static>> {
         let arrays =
             self.input.iter().map(|path| Ok(Box::new(NpyFile::open(path)?) as _)).collect::<Result<Vec<_>>>()?;
         let fields = if arrays.is_empty() { Fields::generated(self.grid) } else { Fields::given(arrays) }?;
         let workload = cases::Reduce::everything(fields);
-        Ok(Box::new(move |suite| suite.run(&workload, Stage::Together)))
+        Ok(self.options.plan().then(Stage::Together, workload))
+    }
+
+    fn files(&mut self) -> Files<'_> {
+        Files { inputs: self.input.iter_mut().collect(), array: None, csv: self.csv.as_deref() }
+    }
+
+    fn check_arguments(&self) -> Result<()> {
+        let Some(label) = &self.csv_label else { return Ok(()) };
+        let is_file = Path::new(label).is_file() || [".npy", ".npz"].iter().any(|ending| label.ends_with(ending));
+        ensure!(
+            !is_file,
+            "{label} would be the label of --csv, and not be read; name fields as --input X.npy[,Y.npy,Z.npy]"
+        );
+        ensure!(self.csv.is_some(), "the label {label} is for --csv; to name the run in its reports, use --label");
+        Ok(())
     }
 
     /// Enough for the hundred samples of any grid that fits a GPU.
-    fn seconds_per_case(&self) -> f64 {
-        10.0
+    fn time_per_case(&self) -> Duration {
+        Duration::from_secs(10)
     }
 
-    fn finish(&self, report: &Report) -> Result<()> {
-        let Some(path) = &self.csv else { return Ok(()) };
+    fn csv_rows(&self, report: &Report) -> Result<Vec<u8>> {
         let now = || humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let rows = csv_rows(&self.csv_label.clone().unwrap_or_else(now), report)?;
-        // One write keeps the rows of jobs that end together apart.
-        let appended = File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(&rows));
-        appended.with_context(|| format!("cannot write {}", path.display()))
+        csv_rows(&self.csv_label.clone().unwrap_or_else(now), report)
     }
-}
-
-fn check_appendable(path: &Path) -> Result<()> {
-    if !path.is_file() {
-        return outputs::check_writable(path);
-    }
-    let opened = File::options().append(true).open(path);
-    opened.map(drop).map_err(|error| BadInput(format!("cannot write {}: {error}", path.display())).into())
 }
 
 /// `"LABEL","Scalar RMS_EXP", RANKS, MILLISECONDS` for each reduction that the first backend got right.

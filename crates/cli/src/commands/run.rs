@@ -2,16 +2,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rankproof_harness::probes::{Burn, DeviceSpeed, HostLink, RankLinks};
-use rankproof_harness::{BadInput, Size, Suite, Workloads};
+use rankproof_harness::{BadInput, Output, Plan, Runner, Size, Workloads};
 use rankproof_report::Stage;
 
-use super::{Computation, Job};
-use crate::golden;
+use crate::job::Job;
 use crate::options::{Options, one_of};
 
 const DEFAULT_BURN: Duration = Duration::from_secs(600);
-/// A burn returns to the workloads this often, because they use parts of the GPU that DGEMM does not.
-const LONGEST_BURN_ROUND: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -24,6 +21,9 @@ pub struct Run {
     /// The workloads to run [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = one_of::<Family>())]
     only: Vec<Family>,
+    /// Print the cases as --case takes them, each with its backend, and run nothing
+    #[arg(long, conflicts_with_all = ["json", "html", "junit", "prometheus", "drain_list", "inject"])]
+    list: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -77,33 +77,16 @@ impl Family {
 }
 
 impl Run {
-    fn alone(&self, suite: &mut Suite) -> Result<()> {
-        suite.run(&DeviceSpeed, Stage::Alone)?;
-        for family in Family::chosen(&self.only) {
-            let workloads =
-                if family == Family::Links { vec![Box::new(HostLink) as _] } else { family.workloads(Size::Small) };
-            workloads.iter().try_for_each(|workload| suite.run(&**workload, Stage::Alone).map(drop))?;
-        }
-        Ok(())
-    }
-
-    fn together(&self, suite: &mut Suite, size: Size) -> Result<()> {
-        let mut workloads = Family::chosen(&self.only).into_iter().flat_map(|family| family.workloads(size));
-        workloads.try_for_each(|workload| suite.run(&*workload, Stage::Together).map(drop))
-    }
-
-    fn burn(&self, suite: &mut Suite) -> Result<()> {
-        suite.repeat_for(self.duration.unwrap_or(DEFAULT_BURN), |suite, time_left| {
-            let start = std::time::Instant::now();
-            self.alone(suite)?;
-            self.together(suite, Size::Quick)?;
-            let usual = suite.settings.clone();
-            suite.settings.repeats = None;
-            suite.settings.time_limit = time_left.saturating_sub(start.elapsed()).min(LONGEST_BURN_ROUND);
-            suite.run(&Burn, Stage::Together)?;
-            suite.settings = usual;
-            Ok(())
+    /// Each rank computes small cases by itself.
+    fn alone(&self, plan: Plan<'static>) -> Plan<'static> {
+        Family::chosen(&self.only).into_iter().fold(plan.then(Stage::Alone, DeviceSpeed), |plan, family| match family {
+            Family::Links => plan.then(Stage::Alone, HostLink),
+            _ => plan.then_all(Stage::Alone, family.workloads(Size::Small)),
         })
+    }
+
+    fn together(&self, plan: Plan<'static>, size: Size) -> Plan<'static> {
+        plan.then_all(Stage::Together, Family::chosen(&self.only).into_iter().flat_map(|family| family.workloads(size)))
     }
 }
 
@@ -112,25 +95,41 @@ impl Job for Run {
         &self.options
     }
 
-    fn prepare(&self) -> Result<Computation<'_>> {
-        ensure!(self.duration.is_none() || self.level == Level::Burn, BadInput("--duration needs --level burn".into()));
-        Ok(Box::new(move |suite| {
-            suite.settings.golden = golden::digests(self.options.seed);
-            match self.level {
-                Level::Quick => self.alone(suite).and_then(|()| self.together(suite, Size::Quick)),
-                Level::Standard => self.alone(suite).and_then(|()| self.together(suite, Size::Standard)),
-                Level::Burn => self.burn(suite),
-                Level::Small => self.together(suite, Size::Small),
-            }?;
-            Ok(None)
-        }))
+    fn check_arguments(&self) -> Result<()> {
+        ensure!(self.duration.is_none() || self.level == Level::Burn, "--duration needs --level burn");
+        Ok(())
     }
 
-    fn probes_speed(&self) -> bool {
+    fn only_lists(&self) -> bool {
+        self.list
+    }
+
+    fn plan(&self) -> Result<Plan<'static>> {
+        let (empty, backends) = (self.options.plan(), self.options.backends());
+        for family in &self.only {
+            let has_cases = family.workloads(Size::Small).iter().any(|workload| !workload.cases(&backends).is_empty());
+            ensure!(has_cases, BadInput(format!("{family} has no case on {}", self.options.backend_list())));
+        }
+        Ok(match self.level {
+            Level::Quick => self.together(self.alone(empty), Size::Quick),
+            Level::Standard => self.together(self.alone(empty), Size::Standard),
+            Level::Burn => self.together(self.alone(empty), Size::Quick).then(Stage::Together, Burn),
+            Level::Small => self.together(empty, Size::Small),
+        })
+    }
+
+    fn execute(&self, runner: &mut Runner, plan: &Plan) -> Result<Option<Output>> {
+        match self.level {
+            Level::Burn => runner.burn(plan, self.duration.unwrap_or(DEFAULT_BURN)).map(|()| None),
+            _ => runner.run(plan),
+        }
+    }
+
+    fn adds_device_speed(&self) -> bool {
         false
     }
 
-    fn seconds_per_case(&self) -> f64 {
-        if self.level == Level::Standard { 0.25 } else { 0.02 }
+    fn time_per_case(&self) -> Duration {
+        Duration::from_millis(if self.level == Level::Standard { 250 } else { 20 })
     }
 }

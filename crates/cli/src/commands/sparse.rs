@@ -1,17 +1,18 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use rankproof_harness::Plan;
 use rankproof_report::{Report, Stage};
 use rankproof_sparse::cases::{self, Input};
 use rankproof_sparse::{Format, Generator};
 
-use super::{Computation, Job};
+use crate::job::{Files, Job};
 use crate::npy::NpyFile;
 use crate::options::{Options, one_of, without_repeats};
 
 #[derive(clap::Args)]
 pub struct Sparse {
-    /// A Matrix Market file, plain or .gz
+    /// A Matrix Market file: plain, compressed, or in an archive
     #[arg(value_name = "A.mtx", conflicts_with = "generate")]
     matrix: Option<PathBuf>,
     /// Generate the matrix: stencil7:N or stencil27:N on an N³ grid, or powerlaw:N with N rows
@@ -35,23 +36,23 @@ impl Job for Sparse {
         &self.options
     }
 
-    fn prepare(&self) -> Result<Computation<'_>> {
+    fn plan(&self) -> Result<Plan<'static>> {
         let workload = cases::Sparse {
             input: self.matrix.clone().map_or(Input::Generated(self.generate), Input::File),
             formats: without_repeats(&self.format),
             x: self.x.as_deref().map(NpyFile::open).transpose()?.map(|x| Box::new(x) as _),
             vector_operations: true,
         };
-        Ok(Box::new(move |suite| suite.run(&workload, Stage::Together)))
+        Ok(self.options.plan().then(Stage::Together, workload))
     }
 
-    fn output(&self) -> Option<&Path> {
-        self.output.as_deref()
+    fn files(&mut self) -> Files<'_> {
+        Files { inputs: self.matrix.iter_mut().chain(&mut self.x).collect(), array: self.output.as_mut(), csv: None }
     }
 
-    fn finish(&self, report: &Report) -> Result<()> {
+    fn finish(&self, report: &mut Report, _: bool) -> Result<()> {
         ensure!(
-            report.checked_cases().any(|case| case.id.starts_with("sparse/spmv/")),
+            !self.options.case.is_empty() || report.checked_cases().any(|case| case.id.starts_with("sparse/spmv/")),
             "none of the formats asked for is supported for this matrix; csr and coo always are"
         );
         Ok(())

@@ -1,12 +1,12 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
-use rankproof_harness::InputArray;
+use anyhow::{Result, ensure};
+use rankproof_harness::{Backend, InputArray, Plan};
 use rankproof_report::Stage;
 use rankproof_transform::Op;
 use rankproof_transform::cases::{self, Batch, Inputs};
 
-use super::{Computation, Job};
+use crate::job::{Files, Job};
 use crate::npy::NpyFile;
 use crate::options::{Options, one_of, shape, without_repeats};
 
@@ -48,16 +48,29 @@ impl Job for Transform {
         &self.options
     }
 
-    fn prepare(&self) -> Result<Computation<'_>> {
+    fn plan(&self) -> Result<Plan<'static>> {
         let ops = if self.op.is_empty() { Op::ALL.into() } else { without_repeats(&self.op) };
         let batch = open(&self.input)?.map_or(Batch::Generated(self.shape), Batch::Given);
         let inputs = Inputs::new(&ops, batch, open(&self.left)?, open(&self.right)?, open(&self.weights)?)?;
         let workload = cases::Transform { hybrid: self.hybrid, ..cases::Transform::new(inputs) };
-        Ok(Box::new(move |suite| suite.run(&workload, Stage::Together)))
+        Ok(self.options.plan().then(Stage::Together, workload))
     }
 
-    fn output(&self) -> Option<&Path> {
-        self.output.as_deref()
+    fn files(&mut self) -> Files<'_> {
+        Files {
+            inputs: [&mut self.input, &mut self.left, &mut self.right, &mut self.weights]
+                .into_iter()
+                .flatten()
+                .collect(),
+            array: self.output.as_mut(),
+            csv: None,
+        }
+    }
+
+    fn check_arguments(&self) -> Result<()> {
+        ensure!(self.gpus_per_rank == 1 || self.options.uses_gpu(), "--gpus-per-rank needs a GPU backend");
+        ensure!(!self.hybrid || self.options.backends() != [Backend::Vendor], "--hybrid needs the backend cuda or cpu");
+        Ok(())
     }
 
     fn gpus_per_rank(&self) -> usize {

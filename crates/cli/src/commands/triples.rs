@@ -2,12 +2,12 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rankproof_harness::Workload;
+use rankproof_harness::{Plan, Workload};
 use rankproof_report::Stage;
 use rankproof_triples::Shape;
 use rankproof_triples::cases::{Benchmark, Calculation, Files, as_bad_input};
 
-use super::{Computation, Job};
+use crate::job::{self, Job};
 use crate::npy::NpyFile;
 use crate::options::Options;
 
@@ -28,7 +28,7 @@ pub struct Triples {
     #[arg(long, value_name = "true|false", num_args = 0..=1, default_value_t = false, default_missing_value = "true")]
     #[arg(action = clap::ArgAction::Set, hide_possible_values = true)]
     barrier: bool,
-    /// Compute E(T) from eps_occ, eps_vir, t1, t2, v_pphh, v_ppph and v_hhhp, as .npy files in this folder
+    /// Compute E(T) from eps_occ, eps_vir, t1, t2, v_pphh, v_ppph and v_hhhp, as .npy files in this folder or .npz
     #[arg(long, value_name = "DIR", conflicts_with_all = ["no", "nv", "its", "barrier"])]
     input: Option<PathBuf>,
     #[command(flatten)]
@@ -59,11 +59,15 @@ impl Job for Triples {
         &self.options
     }
 
-    fn prepare(&self) -> Result<Computation<'_>> {
+    fn plan(&self) -> Result<Plan<'static>> {
         let workload: Box<dyn Workload> = match &self.input {
             Some(folder) => Box::new(calculation(folder)?),
             None => Box::new(self.benchmark()?),
         };
-        Ok(Box::new(move |suite| suite.run(&*workload, Stage::Together)))
+        Ok(self.options.plan().then_all(Stage::Together, [workload]))
+    }
+
+    fn files(&mut self) -> job::Files<'_> {
+        job::Files { inputs: self.input.iter_mut().collect(), ..job::Files::default() }
     }
 }

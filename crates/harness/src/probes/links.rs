@@ -5,7 +5,7 @@ use rankproof_numerics::{Array, Comparison, Host, Memory, Seeded, threads};
 use rankproof_ranks::{Exchange, Group, Partition};
 
 use super::{one_backend_for_each_processor, transfer};
-use crate::{Evidence, Fault, Judge, Output, Remarks, Site, Trial, Work, Workload};
+use crate::{Backend, Case, Evidence, Fault, Placement, Problem, Remarks, Trial, Work, Workload};
 
 /// Up to 16 ranks, every pair meets. More would take a time that grows with the job.
 const MOST_ROUNDS: usize = 15;
@@ -13,21 +13,34 @@ const MOST_ROUNDS: usize = 15;
 /// Checked messages between the ranks' memories, in rounds of disjoint pairs. For the together stage.
 pub struct RankLinks;
 
+impl RankLinks {
+    /// Each case's id, and the elements of its messages.
+    fn transfers(backend: Backend) -> [(&'static str, usize); 2] {
+        [("links/ranks/latency", 1), ("links/ranks/bandwidth", if backend.uses_gpu() { 1 << 19 } else { 1 << 16 })]
+    }
+}
+
 impl Workload for RankLinks {
-    fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
-        for backend in one_backend_for_each_processor(site).filter(|_| site.group.size() > 1) {
-            for (measure, elements) in
-                [("latency", 1), ("bandwidth", if backend.uses_gpu() { 1 << 19 } else { 1 << 16 })]
-            {
-                judge.case(transfer(&format!("links/ranks/{measure}"), backend, elements), &mut |_| match backend
-                    .uses_gpu()
-                {
-                    true => Ok(Box::new(Rounds::new(site, site.device(), elements)?)),
-                    false => Ok(Box::new(Rounds::new(site, &Host, elements)?)),
-                })?;
-            }
-        }
-        Ok(None)
+    fn cases(&self, backends: &[Backend]) -> Vec<Case> {
+        let on = |backend| {
+            let case = move |(operation, (id, elements))| Case {
+                operation,
+                least_ranks: 2,
+                ..transfer(id, backend, elements)
+            };
+            Self::transfers(backend).into_iter().enumerate().map(case)
+        };
+        one_backend_for_each_processor(backends).flat_map(on).collect()
+    }
+
+    fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn Problem + 'a>> {
+        Ok(Box::new(|case: &Case, _| -> Result<Box<dyn Trial>> {
+            let (_, elements) = Self::transfers(case.backend)[case.operation];
+            Ok(match case.backend.uses_gpu() {
+                true => Box::new(Rounds::new(placement, placement.device(), elements)?),
+                false => Box::new(Rounds::new(placement, &Host, elements)?),
+            })
+        }))
     }
 }
 
@@ -66,13 +79,13 @@ struct Rounds<M: Memory> {
 }
 
 impl<M: Memory> Rounds<M> {
-    fn new(site: &Site, memory: &M, elements: usize) -> Result<Self> {
-        let group = &site.group;
+    fn new(placement: &Placement, memory: &M, elements: usize) -> Result<Self> {
+        let group = &placement.group;
         let plan = |round| {
             let partner = partner(group.rank(), group.size(), round);
             let counts =
                 Partition::from_counts((0..group.size()).map(|rank| if Some(rank) == partner { elements } else { 0 }));
-            let payload = Seeded::new(site.seed, "payload").child(group.rank()).child(round);
+            let payload = Seeded::new(placement.seed, "payload").child(group.rank()).child(round);
             let source = memory.upload(&threads::tabulate(0..counts.total(), |index| payload.real(index)))?;
             let exchange = Exchange::new(group, memory, counts.clone(), counts)?;
             Ok(Round { partner, payload, source, exchange, best: Duration::MAX })

@@ -79,6 +79,9 @@ impl<D: Dgemm> Trial for Products<D> {
         evidence.own("copies of C", memory, &self.results[odd], 0, |copy| {
             Comparison::same_bits(copy, |index| first[index])
         })?;
+        if odd != 0 {
+            evidence.reject_last_step();
+        }
         evidence.name_worker(|_| format!("the product into buffer {odd} of {}", digests.len()));
         Ok(())
     }

@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::ops::{Range, RangeInclusive};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use rankproof_harness::{BadInput, InputArray, Site};
 use rankproof_numerics::{Comparison, Digest, Host, Memory, Seeded, threads};
 use rankproof_ranks::{Group, Partition, deadline};
 
-use super::{Charge, Layout, Poisson};
+use super::{Charge, Poisson};
 use crate::mesh::{cell_of, cells_in};
 use crate::reference::{self, Expected, Green};
 use crate::{Block, Mesh, even_block};
@@ -19,7 +19,6 @@ const LARGEST_CHARGES: RangeInclusive<f64> = 1e-60..=1e60;
 const CHECK_BYTES_PER_CELL: u64 = 80;
 
 pub(super) struct Problem<'a> {
-    pub name: String,
     pub group: Group,
     pub mesh: Mesh,
     pub rebuild_green: bool,
@@ -39,22 +38,10 @@ struct Known {
 impl<'a> Problem<'a> {
     /// Collective.
     pub fn load(site: &Site, poisson: &'a Poisson) -> Result<Self> {
-        let Poisson { charge, spacing, layout, rebuild_green } = poisson;
+        let Poisson { charge, rebuild_green, .. } = poisson;
         deadline::enter("reading the charge");
-        let mesh = |shape| Mesh::new(shape, *spacing).map_err(|error| BadInput(error.to_string()));
-        let (mesh, name) = match charge {
-            Charge::Generated(shape) => mesh(*shape).map(|mesh| (mesh, mesh.to_string()))?,
-            Charge::Given(array) => {
-                let (file, shape) = (array.name(), array.shape());
-                let Ok(shape) = <[usize; 3]>::try_from(shape) else {
-                    bail!(BadInput(format!("{file}: the shape is {shape:?}, but a charge needs three axes")));
-                };
-                Mesh::new(shape, [1.0; 3]).map_err(|error| BadInput(format!("{file}: {error}")))?;
-                mesh(shape).map(|mesh| (mesh, format!("{file} ({mesh})")))?
-            }
-        };
+        let (mesh, _) = poisson.describe()?;
         let problem = Self {
-            name: if *layout == Layout::Gathered { format!("{name}, gathered") } else { name },
             group: site.group.clone(),
             mesh,
             rebuild_green: *rebuild_green,

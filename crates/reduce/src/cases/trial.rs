@@ -1,5 +1,3 @@
-use std::cell::OnceCell;
-
 use anyhow::Result;
 use rankproof_harness::{Evidence, Fault, Trial, Work};
 use rankproof_numerics::{Comparison, Host, Memory, Peak};
@@ -13,23 +11,15 @@ use crate::{Grid, Kernels, Kind, Reduction, Rescale};
 type Buffer<K> = <<K as Kernels>::Memory as Memory>::Buffer<f64>;
 
 /// The fields in one backend's memory. The first case to run puts them there for all.
-pub(super) struct Resident<'a, K: Kernels> {
-    kernels: &'a K,
-    problem: &'a Problem<'a>,
-    fields: OnceCell<Vec<Buffer<K>>>,
+pub(super) struct Resident<K: Kernels> {
+    kernels: K,
+    fields: Vec<Buffer<K>>,
 }
 
-impl<'a, K: Kernels> Resident<'a, K> {
-    pub fn new(kernels: &'a K, problem: &'a Problem) -> Self {
-        Self { kernels, problem, fields: OnceCell::new() }
-    }
-
+impl<K: Kernels> Resident<K> {
     /// Collective.
-    fn fields(&self) -> Result<&[Buffer<K>]> {
-        if let Some(fields) = self.fields.get() {
-            return Ok(fields);
-        }
-        let (memory, problem) = (self.kernels.memory(), self.problem);
+    pub fn new(kernels: K, problem: &Problem) -> Result<Self> {
+        let memory = kernels.memory();
         let upload = || {
             memory.require(
                 (problem.block().span() as u64).saturating_mul((problem.components() * size_of::<f64>()) as u64),
@@ -37,7 +27,7 @@ impl<'a, K: Kernels> Resident<'a, K> {
             (0..problem.components()).map(|component| problem.upload(memory, component)).collect::<Result<_>>()
         };
         let fields = problem.group.agree(upload())?;
-        Ok(self.fields.get_or_init(|| fields))
+        Ok(Self { kernels, fields })
     }
 }
 
@@ -60,9 +50,9 @@ pub(super) struct PassTrial<'a, K: Kernels> {
 }
 
 impl<'a, K: Kernels> PassTrial<'a, K> {
-    pub fn new(resident: &'a Resident<K>, pass: Pass) -> Result<Self> {
-        let (problem, count) = (resident.problem, pass.reductions().len());
-        let (fields, grid) = (resident.fields()?, Grid::new(&problem.group, resident.kernels, problem.block())?);
+    pub fn new(problem: &'a Problem, resident: &'a Resident<K>, pass: Pass) -> Result<Self> {
+        let (fields, count) = (&resident.fields, pass.reductions().len());
+        let grid = Grid::new(&problem.group, &resident.kernels, problem.block())?;
         Ok(Self { problem, fields, grid, pass, own: Default::default(), values: vec![0.0; count] })
     }
 }

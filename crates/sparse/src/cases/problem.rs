@@ -56,7 +56,7 @@ impl Problem {
         let (name, rows) = match input {
             Input::Vectors(length) => {
                 let row_blocks = Partition::even(*length, group.size());
-                let name = format!("{length} elements");
+                let name = input.to_string();
                 return Ok(Self {
                     name,
                     group: group.clone(),
@@ -66,7 +66,7 @@ impl Problem {
                     integers: OnceCell::new(),
                 });
             }
-            Input::Generated(generator) => (generator.to_string(), generator.generate(group, *seed)?),
+            Input::Generated(generator) => (input.to_string(), generator.generate(group, *seed)?),
             Input::File(path) => {
                 let rows = market::read(group, path).map_err(|error| match error {
                     Error::File { .. } => BadInput(error.to_string()).into(),
@@ -78,9 +78,8 @@ impl Problem {
                         path.display()
                     )));
                 }
-                let (file, entries) =
-                    (path.file_name().unwrap_or_default().display(), group.total(rows.local.entry_count()));
-                (format!("{file} ({}×{}, {entries} entries)", rows.partition.total(), rows.local.column_count()), rows)
+                let entries = group.total(rows.local.entry_count());
+                (format!("{input} ({}×{}, {entries} entries)", rows.partition.total(), rows.local.column_count()), rows)
             }
         };
         let owned_columns = rows.column_partition().range(group.rank());
@@ -97,10 +96,6 @@ impl Problem {
         };
         let matrix = Some(Matrix { reals, owned_columns });
         Ok(Self { name, group: group.clone(), seed: *seed, row_blocks, matrix, integers: OnceCell::new() })
-    }
-
-    pub fn has_matrix(&self) -> bool {
-        self.matrix.is_some()
     }
 
     pub fn own_rows(&self) -> Range<usize> {

@@ -1,11 +1,13 @@
 //! Mistakes in starting a job, after which it would test less than its user thinks.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 
 use anyhow::{Result, bail, ensure};
-use rankproof_harness::{BadInput, Site};
+use rankproof_gpu::Stack;
+use rankproof_harness::BadInput;
 use rankproof_ranks::{Group, Reduction, Transport, World, launch};
-use rankproof_report::Report;
+use rankproof_report::Rank;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::options::Options;
@@ -14,7 +16,7 @@ use crate::options::Options;
 pub fn one_world(world: &Group) -> Result<()> {
     match launch::launcher_size().filter(|&started| started > 1 && world.size() == 1) {
         Some(started) => bail!(
-            "is alone, though the launcher started {started}: use the launcher of {}, or with srun, the `--mpi=` that it was built for",
+            "each rank is alone, though the launcher started {started}: use the launcher of {}, or with srun, the `--mpi=` that it was built for",
             World::library()
         ),
         None => Ok(()),
@@ -22,13 +24,13 @@ pub fn one_world(world: &Group) -> Result<()> {
 }
 
 /// Collective, in plain words, which another build still understands.
-pub fn same_program(world: &Group, options: &Options) -> Result<()> {
+pub fn same_program(world: &Group, arguments: &[OsString], options: &Options) -> Result<()> {
     if world.size() == 1 {
         return Ok(());
     }
     // A program that may be run but not read is known by its version alone.
     let build = std::env::current_exe().and_then(std::fs::read).unwrap_or_else(|_| env!("CARGO_PKG_VERSION").into());
-    let arguments = format!("{:?} {}", std::env::args_os().skip(1).collect::<Vec<_>>(), options.backend_list());
+    let arguments = format!("{:?} {}", &arguments[1..], options.backend_list());
     let differences = [
         (xxh3_64(&build), "runs another build of rankproof than rank 0; install the same one on every host"),
         (
@@ -59,10 +61,10 @@ pub fn expected_ranks(options: &Options, ranks: usize) -> Result<()> {
     Ok(())
 }
 
-pub fn expected_gpus(options: &Options, report: &Report) -> Result<()> {
+pub fn expected_gpus(options: &Options, ranks: &[Rank]) -> Result<()> {
     let Some(expected) = options.expect_gpus else { return Ok(()) };
     let mut by_host = BTreeMap::<_, BTreeSet<_>>::new();
-    for rank in &report.ranks {
+    for rank in ranks {
         by_host.entry(&rank.host).or_default().extend(rank.gpus.iter().map(|gpu| &gpu.uuid));
     }
     match by_host.into_iter().find(|(_, gpus)| gpus.len() != expected) {
@@ -77,12 +79,16 @@ pub fn expected_gpus(options: &Options, report: &Report) -> Result<()> {
 }
 
 /// The transport that all ranks use. An MPI that cannot say whether it is CUDA-aware is taken at the user's word.
-pub fn transport(options: &Options, site: &Site) -> Result<Transport> {
-    if site.devices.is_empty() {
+pub fn transport(options: &Options, world: &Group, node: &Group, stack: &Stack) -> Result<Transport> {
+    if stack.gpus.is_empty() {
         return Ok(Transport::Staged);
     }
+    // With Slurm's `--gpus-per-task`, a rank cannot open the IPC handles of the others, and MPI would abort.
+    let visible: BTreeSet<String> = stack.gpus.iter().map(|(gpu, _)| gpu.uuid.clone()).collect();
+    let sees_others_gpus = node.all_gather(&visible).iter().all(|other| *other == visible);
     let is_aware = World::is_cuda_aware();
-    let (any_refuses, any_doubts) = (site.group.any(is_aware == Some(false)), site.group.any(is_aware != Some(true)));
+    let (any_refuses, any_doubts) =
+        (world.any(is_aware == Some(false)), world.any(is_aware != Some(true) || !sees_others_gpus));
     match options.transport {
         Some(Transport::Device) if any_refuses => {
             bail!("{} is not CUDA-aware; use `--transport staged`", World::library())

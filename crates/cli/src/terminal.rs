@@ -1,15 +1,31 @@
-//! What rank 0 is doing, on standard error: a bar on a terminal, plain lines in a log.
+//! What people read while a command runs. A stream that cannot be written changes no verdict: the exit
+//! status and the files tell that.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use rankproof_ranks::deadline;
+use rankproof_report::text::one_line;
+use rankproof_report::{Report, table};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A log gets a line for each workload, and within one no more often than this.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
+/// Prints to standard error. Control characters from a user's text become spaces.
+pub fn print_line(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", one_line(line));
+}
+
+pub fn print_error(error: &anyhow::Error) {
+    print_line(&format!("error: {error:#}"));
+}
+
+pub fn print_table(report: &Report) {
+    let _ = table::write(report, &mut io::stdout().lock());
+}
+
+/// What rank 0 is doing, on standard error: a bar on a terminal, plain lines in a log.
 pub enum Progress {
     Terminal(ProgressBar),
     Log { start: Instant, last_line: Instant, workload: String },
@@ -39,7 +55,7 @@ impl Progress {
                 if now_running != workload || last_line.elapsed() > LOG_INTERVAL {
                     (*workload, *last_line) = (now_running.into(), Instant::now());
                     let share = if percent > 0 { format!(", {percent}%") } else { String::new() };
-                    let _ = writeln!(io::stderr(), "[{:6.1} s] {stage}{share}", start.elapsed().as_secs_f64());
+                    print_line(&format!("[{:6.1} s] {stage}{share}", start.elapsed().as_secs_f64()));
                 }
             }
         }
@@ -61,14 +77,4 @@ fn style(with_bar: bool) -> ProgressStyle {
         "{spinner} {elapsed_precise} {msg}"
     };
     ProgressStyle::with_template(template).expect("the template is valid")
-}
-
-/// Starts a thread that keeps telling `show` this process's stage and percentage.
-pub fn follow(mut show: impl FnMut(String, u64) + Send + 'static) {
-    std::thread::spawn(move || {
-        loop {
-            show(deadline::stage(), deadline::percent_done());
-            std::thread::sleep(POLL_INTERVAL);
-        }
-    });
 }

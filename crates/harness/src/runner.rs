@@ -1,0 +1,277 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rankproof_ranks::{Group, deadline};
+use rankproof_report::{self as report, CaseName, Ceiling, Observation, Rank, Report, SameBits, Stage, Status};
+use rankproof_verdict::SlowMargin;
+
+use crate::examination::{Examination, Examined, Repeats};
+use crate::{Case, FaultKind, Injection, Length, Output, Placement, Plan, Problem, Share, Unsupported, ceiling, entry};
+
+/// A case in which a rank looks slow is run up to this many more times.
+const FURTHER_RETESTS: usize = 2;
+const RETEST_REPEATS: usize = 11;
+/// A burn returns to its other cases this often, because they use other parts of the GPU.
+const LONGEST_BURN_ROUND: Duration = Duration::from_secs(60);
+
+/// How thoroughly cases are run.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The number of timed repeats. Without it, each case has its own, cut short by `time_limit`.
+    pub repeats: Option<usize>,
+    /// How long one case may go on repeating.
+    pub time_limit: Duration,
+    /// A fault to plant in the together stage, or in both if it is `slow`.
+    pub injection: Option<Injection>,
+    /// Whether to measure the hardware's ceilings.
+    pub ceilings: bool,
+    /// Which ranks and cases are retested for speed.
+    pub slow_margin: SlowMargin,
+    /// By id and input, the digests of results that are the same everywhere.
+    pub golden: BTreeMap<(String, String), String>,
+}
+
+impl Default for Settings {
+    /// Two repeats, and nothing else.
+    fn default() -> Self {
+        Self {
+            repeats: Some(2),
+            time_limit: Duration::ZERO,
+            injection: None,
+            ceilings: false,
+            slow_margin: SlowMargin::default(),
+            golden: BTreeMap::new(),
+        }
+    }
+}
+
+/// What a [`Runner`] tells its listener.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub enum Event {
+    /// This rank is now within this case, or within none.
+    Entered(Option<CaseName>),
+    /// Rank 0 has observed this.
+    Observed(Observation),
+}
+
+/// Runs, checks and times cases. Every method is collective.
+pub struct Runner<'a> {
+    pub(crate) placement: &'a Placement,
+    pub(crate) settings: Settings,
+    listener: &'a mut dyn FnMut(Event),
+    /// For the runner's own agreements, which then cannot be taken for a collective call of a workload.
+    control: Group,
+    /// What has been observed. Only rank 0's has ranks and cases.
+    pub(crate) report: Report,
+    /// In a burn, the running time at which it ends.
+    burn_end: Option<Duration>,
+    /// On rank 0, the cases in which the injected fault was planted.
+    pub(crate) injected: Vec<CaseName>,
+}
+
+impl<'a> Runner<'a> {
+    /// Rank 0's `ranks` must describe all ranks.
+    pub fn new(
+        placement: &'a Placement,
+        ranks: Vec<Rank>,
+        settings: Settings,
+        listener: &'a mut dyn FnMut(Event),
+    ) -> Self {
+        let blank = Report::unfinished(String::new(), placement.seed, String::new(), 0);
+        let report = Report { ranks, slow_margin: settings.slow_margin.0, ..blank };
+        let control = placement.group.duplicate();
+        Self { placement, settings, listener, control, report, burn_end: None, injected: Vec::new() }
+    }
+
+    /// Runs each case of `plan` once, and returns the output of the first, if that has one and is right.
+    pub fn run(&mut self, plan: &Plan) -> Result<Option<Output>> {
+        let (world, mut first_output) = (&self.placement.group, None);
+        for part in &plan.parts {
+            let group = if part.stage == Stage::Alone { world.split(world.rank()) } else { world.clone() };
+            let placement = Placement { group, ..self.placement.clone() };
+            let problem = part.workload.load(&placement)?;
+            for case in &part.cases {
+                let case = Case { input: problem.input().unwrap_or(&case.input).into(), ..case.clone() };
+                let result = self.run_case(&Subject {
+                    case: &case,
+                    stage: part.stage,
+                    problem: &*problem,
+                    group: &placement.group,
+                })?;
+                first_output.get_or_insert_with(|| problem.output(&case, result?));
+            }
+        }
+        Ok(first_output.flatten())
+    }
+
+    /// Runs `plan` again and again, until `duration` has passed or a result is wrong.
+    pub fn burn(&mut self, plan: &Plan, duration: Duration) -> Result<()> {
+        let end = *self.burn_end.insert(deadline::running_time().saturating_add(duration));
+        loop {
+            self.run(plan)?;
+            if self.found_wrong() || self.control.any(plan.parts.is_empty() || deadline::running_time() >= end) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The number of ranks. Not collective.
+    pub fn rank_count(&self) -> usize {
+        self.control.size()
+    }
+
+    /// Whether any case so far is wrong.
+    pub fn found_wrong(&self) -> bool {
+        self.control.any(self.report.cases.iter().any(|case| case.status == Status::Wrong))
+    }
+
+    /// Whether the injected fault has found a place in any case.
+    pub fn has_injected(&self) -> bool {
+        self.control.any(!self.injected.is_empty())
+    }
+
+    /// Rank 0's report of all that was observed, judged as a finished run. Not collective.
+    pub fn into_report(mut self) -> Report {
+        rankproof_verdict::record(&mut self.report, Observation::Finished);
+        rankproof_verdict::judge(&mut self.report);
+        self.report
+    }
+
+    /// Not collective.
+    pub(crate) fn observe(&mut self, observation: Observation) {
+        if self.control.is_root() {
+            (self.listener)(Event::Observed(observation.clone()));
+        }
+        rankproof_verdict::record(&mut self.report, observation);
+    }
+
+    /// This rank's values of the result, if the case is right on every rank.
+    fn run_case(&mut self, subject: &Subject) -> Result<Option<Vec<f64>>> {
+        let name = subject.case.name(subject.stage);
+        deadline::enter(name.title());
+        (self.listener)(Event::Entered(Some(name.clone())));
+        let (mut entry, result) = match self.measure(subject) {
+            Ok((entry, result)) => (entry, Some(result)),
+            Err(error) => {
+                let Unsupported(reason) = error.downcast().context(name.title())?;
+                let entry = entry::blank(subject.case, subject.stage, subject.group.size(), Status::Unsupported);
+                (self.control.is_root().then_some(report::Case { reason: Some(reason), ..entry }), None)
+            }
+        };
+        entry.iter_mut().for_each(|entry| self.check_known_digests(entry));
+        let is_wrong = self.control.any(entry.as_ref().is_some_and(|entry| !entry.failures.is_empty()));
+        entry.into_iter().for_each(|entry| self.observe(Observation::Case(Box::new(entry))));
+        (self.listener)(Event::Entered(None));
+        Ok(result.filter(|_| !is_wrong))
+    }
+
+    /// Rank 0's entry with its retests, and this rank's result.
+    fn measure(&mut self, subject: &Subject) -> Result<(Option<report::Case>, Vec<f64>)> {
+        let (case, margin) = (subject.case, self.settings.slow_margin);
+        let any_judged = self.report.ranks.iter().any(|rank| margin.judges(rank, case.backend));
+        if subject.stage == Stage::Together || margin.percent_in(case.speed).is_none() || !self.control.any(any_judged)
+        {
+            return self.examine(subject, self.repeats(case, Share::WHOLE), None);
+        }
+        // With its host to itself, a rank is not slowed by its neighbours' use of links and cores.
+        let retest = Repeats { count: RETEST_REPEATS, time_limit: None, share: self.placement.on_node };
+        // A merge may find a whole host slow. It cannot retest, so every run does.
+        let first = self.repeats(case, self.placement.sharers(case.backend));
+        let (mut entry, result) = self.examine(subject, first, case.speed.map(|_| retest))?;
+        let slow_ranks = |ranks: &[Rank], entry: &Option<report::Case>| {
+            entry.as_ref().map(|entry| margin.slow_ranks(ranks, entry)).unwrap_or_default()
+        };
+        for _ in 0..FURTHER_RETESTS {
+            if !self.control.any(!slow_ranks(&self.report.ranks, &entry).is_empty()) {
+                return Ok((entry, result));
+            }
+            if let (Some(again), Some(entry)) = (self.examine(subject, retest, None)?.0, &mut entry) {
+                entry.retest_seconds.push(again.rank_seconds);
+                if entry.failures.is_empty() {
+                    entry.failures = again.failures;
+                }
+            }
+        }
+        let slow = self.control.broadcast(0, Some(slow_ranks(&self.report.ranks, &entry)));
+        let is_slow_gpu = slow.contains_key(&self.control.rank()) && case.backend.uses_gpu();
+        let telemetry = is_slow_gpu.then(|| self.placement.device().identity().and_then(|gpu| gpu.telemetry()).ok());
+        if let (Some(all), Some(entry)) = (self.control.gather(&telemetry.flatten()), &mut entry) {
+            entry.telemetry =
+                all.into_iter().enumerate().filter_map(|(rank, readings)| Some((rank, readings?))).collect();
+        }
+        Ok((entry, result))
+    }
+
+    fn repeats(&self, case: &Case, share: Share) -> Repeats {
+        let (count, time_limit) = match (case.length, self.settings.repeats) {
+            (Length::Repeats(_), Some(count)) => (count, None),
+            (Length::Repeats(count), None) => (count, Some(self.settings.time_limit)),
+            (Length::RestOfRound, _) => {
+                let time_left = self.burn_end.unwrap_or_default().saturating_sub(deadline::running_time());
+                (usize::MAX, Some(time_left.min(LONGEST_BURN_ROUND)))
+            }
+        };
+        Repeats { count, time_limit, share }
+    }
+
+    fn examine(
+        &mut self,
+        subject: &Subject,
+        repeats: Repeats,
+        retest: Option<Repeats>,
+    ) -> Result<(Option<report::Case>, Vec<f64>)> {
+        let &Subject { case, stage, problem, group } = subject;
+        let ceiling = if stage == Stage::Together { self.ceiling(case)? } else { None };
+        let applies = |fault: &Injection| {
+            fault.rank == self.control.rank() && (stage == Stage::Together || fault.kind == FaultKind::Slow)
+        };
+        let injection = self.settings.injection.filter(applies);
+        let examination = Examination {
+            case,
+            problem,
+            group,
+            world: &self.control,
+            repeats,
+            retest,
+            injection,
+            seed: self.placement.seed,
+        };
+        let Examined { findings, samples, result } = examination.run()?;
+        let Some(findings) = self.control.gather(&findings) else { return Ok((None, result)) };
+        if findings.iter().any(|rank| rank.is_injected) {
+            self.injected.push(case.name(stage));
+        }
+        Ok((Some(entry::examined(case, stage, &findings, samples, ceiling)), result))
+    }
+
+    fn ceiling(&mut self, case: &Case) -> Result<Option<f64>> {
+        let Some(limit) = case.limit.filter(|_| self.settings.ceilings) else { return Ok(None) };
+        let gpu = case.backend.uses_gpu();
+        if let Some(known) = self.report.ceilings.iter().find(|known| (known.limit, known.gpu) == (limit, gpu)) {
+            return Ok(Some(known.per_second));
+        }
+        let device = gpu.then(|| self.placement.device());
+        let per_second = ceiling::measure(limit, &self.placement.group, device).context("measuring a ceiling")?;
+        self.observe(Observation::Ceiling(Ceiling { limit, gpu, per_second }));
+        Ok(Some(per_second))
+    }
+
+    /// Holds the result against its stored digest and, in a burn, against that of the round before.
+    fn check_known_digests(&self, entry: &mut report::Case) {
+        let golden = self.settings.golden.get(&(entry.id.clone(), entry.input.clone()));
+        entry::check_digest(entry, "golden digest", golden.filter(|_| entry.same_bits == SameBits::Everywhere));
+        let earlier = self.report.cases.iter().find(|earlier| earlier.key() == entry.key());
+        let earlier = earlier.filter(|_| entry.same_bits > SameBits::Never).and_then(|earlier| earlier.digest.as_ref());
+        entry::check_digest(entry, "digest of the round before", earlier);
+    }
+}
+
+/// One case that is about to run.
+struct Subject<'a> {
+    case: &'a Case,
+    stage: Stage,
+    problem: &'a dyn Problem,
+    /// The ranks that compute it.
+    group: &'a Group,
+}

@@ -1,0 +1,103 @@
+//! Everything that keeps a run from passing, in one form.
+
+use std::collections::BTreeMap;
+
+use rankproof_report::{Case, CaseName, Report, Status, Verdict};
+
+use crate::{SlowMargin, cases, votes};
+
+/// One reason why some ranks did not pass.
+pub(crate) struct Finding {
+    pub verdict: Verdict,
+    pub blame: Blame,
+    /// All of them are in the report.
+    pub ranks: Vec<usize>,
+    pub reason: String,
+    pub case: Option<CaseName>,
+    pub telemetry: BTreeMap<String, String>,
+}
+
+/// What a finding says of its ranks' hardware.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Blame {
+    /// The rank, or the link between the two, failed by itself.
+    Own,
+    /// The rank differs from like ranks.
+    Outlier,
+    /// One of the ranks is at fault, and it is not known which.
+    Unlocated,
+    /// Nothing: they are neither accused nor cleared.
+    Nobody,
+}
+
+impl Finding {
+    /// A damaged report may name ranks that it does not list. Those are left out.
+    pub fn new(
+        report: &Report,
+        verdict: Verdict,
+        blame: Blame,
+        ranks: impl IntoIterator<Item = usize>,
+        reason: String,
+    ) -> Self {
+        let ranks = ranks.into_iter().filter(|&rank| rank < report.ranks.len()).collect();
+        Self { verdict, blame, ranks, reason, case: None, telemetry: BTreeMap::new() }
+    }
+
+    pub fn is_evidence(&self) -> bool {
+        self.blame != Blame::Nobody
+    }
+
+    pub fn is_located(&self) -> bool {
+        matches!(self.blame, Blame::Own | Blame::Outlier) && !self.ranks.is_empty()
+    }
+
+    /// The reason, with the part of the host that it concerns.
+    pub fn host_reason(&self, report: &Report) -> String {
+        let on_gpu = self.case.as_ref().is_some_and(|case| case.backend.uses_gpu());
+        match (self.blame, &self.ranks[..]) {
+            (Blame::Unlocated, _) => format!("unlocated: {}", self.reason),
+            (Blame::Own | Blame::Outlier, &[rank]) => match &report.ranks[rank].gpus[..] {
+                [gpu] if on_gpu => format!("{}: {}", gpu.title(), self.reason),
+                _ => self.reason.clone(),
+            },
+            (Blame::Own | Blame::Outlier, ends) => format!("{}: {}", report.describe_ranks(ends), self.reason),
+            (Blame::Nobody, _) => self.reason.clone(),
+        }
+    }
+}
+
+/// The findings of the judged cases, in their order.
+pub(crate) fn in_cases(report: &Report) -> Vec<Finding> {
+    let has_findings = |case: &&Case| case.status.verdict() > Some(Verdict::Pass);
+    report.cases.iter().filter(has_findings).flat_map(|case| in_case(report, case)).collect()
+}
+
+fn in_case(report: &Report, case: &Case) -> Vec<Finding> {
+    let finding = |verdict, blame, ranks: Vec<usize>, what: &str| Finding {
+        case: Some(case.name()),
+        ..Finding::new(report, verdict, blame, ranks, format!("{}: {what}", case.title()))
+    };
+    let everyone = || (0..report.ranks.len()).collect();
+    let wrong = case.failures.iter().map(|failure| {
+        let (blame, ranks) = match (&failure.ranks[..], &failure.among[..]) {
+            ([], []) => (Blame::Unlocated, everyone()),
+            ([], among) => (Blame::Unlocated, among.to_vec()),
+            (ranks, _) => (if votes::is_outvoted(failure) { Blame::Outlier } else { Blame::Own }, ranks.to_vec()),
+        };
+        finding(Verdict::Wrong, blame, ranks, &failure.to_string())
+    });
+    let ratios = SlowMargin(report.slow_margin).slow_ranks(&report.ranks, case);
+    let slow = case.slow_ranks.iter().map(|&rank| {
+        let telemetry = case.telemetry.iter().find(|(own, _)| *own == rank).map(|(_, readings)| readings.clone());
+        Finding {
+            telemetry: telemetry.unwrap_or_default(),
+            ..finding(Verdict::Slow, Blame::Outlier, vec![rank], &cases::slowness(case, rank, &ratios))
+        }
+    });
+    let mut findings: Vec<Finding> = wrong.chain(slow).collect();
+    // A check that `selftest` found too weak says nothing of the hardware.
+    if let Some(verdict) = case.status.verdict().filter(|_| findings.is_empty() && case.status != Status::Pass) {
+        findings.push(finding(verdict, Blame::Nobody, everyone(), case.reason.as_deref().unwrap_or_default()));
+    }
+    findings
+}
