@@ -85,7 +85,29 @@ impl Rankproof {
 
     /// Runs it under the MPI launcher.
     pub fn launch(&self, ranks: usize, arguments: &str) -> Finished {
-        self.with_arguments(launch::command(ranks, Self::binary()), arguments).output().unwrap().into()
+        self.launcher(ranks, arguments).output().unwrap().into()
+    }
+
+    /// The MPI launcher's command for it.
+    pub fn launcher(&self, ranks: usize, arguments: &str) -> Command {
+        self.with_arguments(launch::command(ranks, Self::binary()), arguments)
+    }
+
+    /// Runs a bash script in which `rankproof` is the command. It ends at the first failure.
+    pub fn shell(&self, script: &str) -> Finished {
+        self.run_script(Command::new("bash"), script)
+    }
+
+    /// The same, as root of new user and mount namespaces.
+    pub fn shell_in_namespace(&self, script: &str) -> Finished {
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--map-root-user", "--mount", "bash"]);
+        self.run_script(unshare, script)
+    }
+
+    fn run_script(&self, mut bash: Command, script: &str) -> Finished {
+        bash.args(["-ec", &format!("rankproof() {{ \"$0\" \"$@\"; }}\n{script}")]).arg(Self::binary());
+        self.with_arguments(bash, "").output().unwrap().into()
     }
 
     fn with_arguments(&self, mut command: Command, arguments: &str) -> Command {

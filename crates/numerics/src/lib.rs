@@ -13,6 +13,7 @@ mod comparison;
 mod digest;
 mod error;
 mod exact_sum;
+mod host_limits;
 mod memory;
 mod peak;
 pub mod projection;

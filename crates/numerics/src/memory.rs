@@ -1,8 +1,5 @@
 use std::ops::{DerefMut, IndexMut, Range};
 
-use rustix::process::{Resource, getrlimit};
-use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
-
 use crate::{BackendError, Digest, threads};
 
 /// The bytes of the pages that [`Host`] asks for.
@@ -138,18 +135,7 @@ impl Host {
     /// The bytes that can still be allocated without swapping, within this process's control groups and
     /// its `ulimit -v`. Where the system does not say, there is no limit.
     pub fn free_bytes() -> u64 {
-        let (Ok(mut system), Ok(pid)) = (System::new(), sysinfo::get_current_pid()) else { return u64::MAX };
-        system.refresh_memory();
-        let only_memory = ProcessRefreshKind::nothing().with_memory();
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, only_memory);
-        let process = system.process(pid);
-        // A container limits the top group, and Slurm a nested one.
-        let groups = [system.cgroup_limits(), process.and_then(Process::cgroup_limits)];
-        let in_groups = groups.into_iter().flatten().map(|group| group.total_memory.saturating_sub(group.rss));
-        let address_space = getrlimit(Resource::As)
-            .current
-            .map(|limit| limit.saturating_sub(process.map_or(0, Process::virtual_memory)));
-        in_groups.chain(address_space).fold(system.available_memory(), u64::min)
+        crate::host_limits::free_bytes()
     }
 }
 

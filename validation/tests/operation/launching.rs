@@ -1,5 +1,5 @@
 use rankproof_ranks::launch;
-use rankproof_report::Verdict;
+use rankproof_report::{HostStatus, Verdict};
 use rankproof_validation::{Finished, Rankproof};
 
 use crate::SMALL;
@@ -32,6 +32,77 @@ fn it_starts_its_ranks_in_an_empty_environment_and_in_a_prolog() {
         ("SLURM_TASKS_PER_NODE", "1"),
     ];
     with_variables(&rankproof, &arguments, &prolog).expect_status(0);
+}
+
+#[test]
+fn a_shell_from_srun_and_a_step_of_one_task_start_their_own_ranks() {
+    let rankproof = Rankproof::in_scratch();
+    let arguments = format!("{SMALL} --np 2 --expect-ranks 2");
+    for step in [
+        [("SLURM_STEP_NUM_TASKS", "8"), ("SLURM_PTY_PORT", "1")],
+        [("SLURM_STEP_NUM_TASKS", "1"), ("SLURM_PROCID", "0")],
+    ] {
+        with_variables(
+            &rankproof,
+            &arguments,
+            &[&step[..], &[("PMIX_RANK", "0"), ("PMIX_NAMESPACE", "slurm.pmix.7.0")]].concat(),
+        )
+        .expect_status(0);
+    }
+}
+
+#[test]
+fn one_rank_needs_no_launcher_and_several_put_up_with_a_long_tmpdir() {
+    let rankproof = Rankproof::in_scratch();
+    with_variables(&rankproof, SMALL, &[("RANKPROOF_MPIEXEC", "false")]).expect_status(0);
+    let folder = rankproof.path(&"job-scratch-".repeat(9));
+    std::fs::create_dir(&folder).unwrap();
+    with_variables(&rankproof, &format!("{SMALL} --np 2"), &[("TMPDIR", folder.to_str().unwrap())]).expect_status(0);
+}
+
+#[test]
+fn faults_of_the_set_up_leave_the_host_untested_and_show_their_message() {
+    let rankproof = Rankproof::in_scratch();
+    rankproof.write("launcher", "echo 'the launcher refuses' >&2; exit 1");
+    let mut scripts = vec![
+        (
+            format!(
+                "chmod +x launcher; sed -i '1i #!/bin/sh' launcher; RANKPROOF_MPIEXEC=./launcher rankproof {SMALL} --np 2"
+            ),
+            "the launcher refuses",
+        ),
+        ("ulimit -v 3000000; rankproof reduce --backend cpu --grid 700x700x700".into(), "out of host memory"),
+    ];
+    if rankproof_ranks::World::library().starts_with("Open MPI") {
+        scripts.extend([1, 2].map(|ranks| (format!("OMPI_MCA_pml=absent rankproof {SMALL} --np {ranks}"), "absent")));
+    }
+    for (script, message) in scripts {
+        let finished = rankproof.shell(&format!("{script} --json run.json")).expect_status(3);
+        assert!(finished.stderr.contains(message), "{finished:?}");
+        assert_eq!(
+            Vec::from_iter(rankproof.report("run.json").hosts.into_values()),
+            [HostStatus::Untested],
+            "{script}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn unshare_too_little_shared_memory_drains_no_host() {
+    let rankproof = Rankproof::in_scratch();
+    let script =
+        format!("mount -t tmpfs -o size=64k small /dev/shm; rankproof {SMALL} --np 2 --timeout 10 --json run.json");
+    let (status, report) = (rankproof.shell_in_namespace(&script).status, rankproof.report("run.json"));
+    assert!([0, 3].contains(&status) && report.hosts_that_are(HostStatus::Failed).is_empty(), "{:?}", report.endings);
+}
+
+#[test]
+fn too_few_gpus_fail_the_host() {
+    let rankproof = Rankproof::in_scratch();
+    rankproof.run(&format!("{SMALL} --np 2 --expect-gpus 999 --json run.json")).expect_status(3);
+    let report = rankproof.report("run.json");
+    assert_eq!((report.hosts_that_are(HostStatus::Failed).len(), report.suspects.len()), (1, 1));
 }
 
 #[test]
@@ -68,9 +139,9 @@ fn mistakes_get_their_status_and_their_remedy() {
         (3, two_programs(&Rankproof::binary(), "--seed 2")),
         (3, two_programs(&other_build, "")),
         (3, small_with("--np 2 --expect-ranks 3")),
-        (3, small_with("--expect-gpus 8")),
-        (3, with_variables(&rankproof, SMALL, &[("RANKPROOF_MPIEXEC", "/no/mpiexec")])),
-        (3, with_variables(&rankproof, SMALL, &[("RANKPROOF_MPIEXEC", "false")])),
+        (3, small_with("--expect-gpus 999")),
+        (3, with_variables(&rankproof, &format!("{SMALL} --np 2"), &[("RANKPROOF_MPIEXEC", "/no/mpiexec")])),
+        (3, with_variables(&rankproof, &format!("{SMALL} --np 2"), &[("RANKPROOF_MPIEXEC", "false")])),
         (2, small_with("--inject nan@1")),
         (2, small_with("--inject fire@0")),
         (2, small_with("--json no/run.json")),
@@ -81,7 +152,7 @@ fn mistakes_get_their_status_and_their_remedy() {
         let stderr = finished.expect_status(status).stderr;
         format!("{status} {}\n", stderr.lines().find(|line| line.starts_with("error")).unwrap())
     };
-    let filters = vec![(r"launcher of [^,]+,", "launcher of MPI,"), (r"ranks on \S+", "ranks on HOST")];
+    let filters = vec![(r"launcher of [^,]+,", "launcher of MPI,"), (r"host has \d+", "host has N")];
     insta::with_settings!({ filters => filters }, { insta::assert_snapshot!(endings.map(first_error).concat()) });
 }
 

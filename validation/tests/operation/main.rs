@@ -1,6 +1,8 @@
 //! The command as an operator meets it: verdicts, blame, launch mistakes, and how a job ends.
 
+mod cases;
 mod endings;
+mod files;
 mod launching;
 mod memory;
 mod verdicts;

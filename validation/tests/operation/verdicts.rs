@@ -31,18 +31,36 @@ fn a_fault_names_its_rank_and_its_replay_finds_it_again() {
     assert_eq!((report.verdict, &suspect.ranks[..]), (Verdict::Wrong, &[1][..]));
     assert!(finished.stdout.contains(&format!("hosts to drain: {}\n", report.ranks[1].host)), "{finished:?}");
 
-    let arguments = suspect.replay.strip_prefix("rankproof ").unwrap();
-    rankproof.run(&format!("{arguments} --json again.json")).expect_status(5);
-    assert_eq!(rankproof.report("again.json").suspects, report.suspects);
+    rankproof.shell(&format!("{} --json again.json", suspect.replay)).expect_status(5);
+    let again = rankproof.report("again.json");
+    assert_eq!((again.cases.len(), &again.suspects), (1, &report.suspects));
 }
 
 #[test]
-fn a_slow_rank_is_named_only_where_ranks_are_judged() {
+fn ranks_are_retested_for_speed_only_where_they_are_judged() {
     let rankproof = Rankproof::in_scratch();
-    rankproof.run(&format!("{SMALL} --np 3 --inject slow@2")).expect_status(0);
-    rankproof.run(&format!("{SMALL} --np 3 --inject slow@2 --slow-margin 50 --json run.json")).expect_status(4);
-    let report = rankproof.report("run.json");
-    assert_eq!(report.suspects.iter().map(|suspect| &suspect.ranks).collect::<Vec<_>>(), [&[2]]);
+    let retests = |flags: &str| {
+        rankproof.run(&format!("{SMALL} --np 3 --inject slow@2 {flags} --json run.json")).expect_status(0);
+        rankproof
+            .report("run.json")
+            .cases
+            .iter()
+            .flat_map(|case| &case.retest_seconds)
+            .map(Vec::len)
+            .collect::<Vec<_>>()
+    };
+    // No noise reaches this margin. The simulated fleet tests who is named.
+    assert_eq!((retests(""), retests("--slow-margin 1e9")), (vec![], vec![3, 3]));
+}
+
+#[test]
+fn the_host_can_be_given_another_name() {
+    let rankproof = Rankproof::in_scratch();
+    let list = rankproof
+        .shell(&format!("RANKPROOF_HOST=gpu07 rankproof {SMALL} --np 2 --inject nan@1 --drain-list -"))
+        .expect_status(5)
+        .stdout;
+    assert!(list.starts_with("gpu07\tsparse/spmv/csr on cpu: halo sent") && list.lines().count() == 1, "{list}");
 }
 
 #[test]
@@ -74,7 +92,11 @@ fn assert_selftest_catches_everything(backends: &str) {
     println!("{}", finished.stdout);
     let report = rankproof.report("run.json");
     let caught = |kind: &str| report.cases.iter().any(|case| case.id.ends_with(kind) && case.status == Status::Pass);
-    assert!(["bitflip", "nan", "stale", "f32", "slow", "hang", "crash", "smallest-error"].into_iter().all(caught));
+    assert!(
+        ["bitflip", "nan", "stale", "f32", "slow", "hang", "crash", "smallest-error", "drift-at-quick"]
+            .into_iter()
+            .all(caught)
+    );
     assert!(report.hosts.values().all(|&status| status == HostStatus::Passed));
 }
 

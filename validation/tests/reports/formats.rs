@@ -84,7 +84,16 @@ fn every_format_and_the_status_agree_on_every_verdict() {
 fn the_table_of_4096_ranks_is_as_short_as_that_of_8() {
     let lines = |ranks| rendered(|to| table::write(&failing(ranks), to));
     assert_eq!(lines(4096).lines().count(), lines(8).lines().count());
-    assert!(lines(4096).lines().all(|line| line.chars().count() < 200));
+    // A replay is as long as its hosts' and GPUs' names make it.
+    let longest = |ranks, is_replay| {
+        lines(ranks)
+            .lines()
+            .filter(|line| line.contains("replay:") == is_replay)
+            .map(|line| line.chars().count())
+            .max()
+            .unwrap()
+    };
+    assert!(longest(4096, false) < 200 && longest(4096, true) <= longest(8, true) + "1024".len());
 }
 
 #[test]
