@@ -3,6 +3,10 @@
 /// The smallest subnormal: twice the most that one product loses to underflow.
 const UNDERFLOW: f64 = f64::from_bits(1);
 
+/// A rounding that underflows errs as if its result were 2⁻¹⁰²². A magnitude that is multiplied further
+/// gets this much more, which is above that and clear of the slow subnormals.
+pub const LEAST_MAGNITUDE: f64 = 1e-290;
+
 /// 2^`exponent`, for a normal result.
 pub const fn power_of_two(exponent: i64) -> f64 {
     f64::from_bits(((1023 + exponent) as u64) << 52)

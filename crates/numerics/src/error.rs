@@ -34,3 +34,14 @@ pub enum BackendError {
         cause: String,
     },
 }
+
+impl BackendError {
+    /// The text of an error that has this one as its source. As with anyhow, only `{:#}` adds the source.
+    pub fn fmt_wrapper(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        if formatter.alternate() {
+            write!(formatter, "cannot compute: {self}")
+        } else {
+            write!(formatter, "cannot compute")
+        }
+    }
+}

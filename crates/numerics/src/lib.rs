@@ -1,13 +1,14 @@
 //! The arithmetic that every rankproof workload shares. It needs neither MPI nor CUDA.
 //!
 //! - [`ExactSum`] adds doubles without rounding, so that no order of terms changes a bit.
-//! - [`bounds`] derives tolerances, and [`Comparison`] holds results against them.
+//! - [`bounds`] and [`Analysis`] derive tolerances, and [`Comparison`] holds results against them.
 //! - [`projection`] checks a product without computing it.
 //! - [`Digest`] fingerprints an array, whichever way it is cut into parts.
 //! - [`Seeded`] makes input data from a seed and a global index.
 //! - [`Memory`] is what an algorithm needs to know of host or device memory.
 
 mod accumulator;
+mod analysis;
 pub mod bounds;
 mod comparison;
 mod digest;
@@ -20,6 +21,7 @@ mod seeded;
 pub mod threads;
 
 pub use accumulator::Accumulator;
+pub use analysis::Analysis;
 pub use comparison::{BadElement, Comparison};
 pub use digest::Digest;
 pub use error::BackendError;

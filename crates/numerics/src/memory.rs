@@ -151,6 +151,16 @@ impl Host {
             .map(|limit| limit.saturating_sub(process.map_or(0, Process::virtual_memory)));
         in_groups.chain(address_space).fold(system.available_memory(), u64::min)
     }
+
+    /// [`threads::tabulate`], if the values fit.
+    pub fn tabulate<T: Send>(
+        &self,
+        indices: Range<usize>,
+        value: impl Fn(usize) -> T + Sync,
+    ) -> Result<Vec<T>, BackendError> {
+        self.require((indices.len() as u64).saturating_mul(size_of::<T>() as u64))?;
+        Ok(threads::tabulate(indices, value))
+    }
 }
 
 /// Huge pages make first touches and scattered reads several times cheaper. It is only advice.

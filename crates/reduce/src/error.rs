@@ -18,6 +18,6 @@ pub enum Error {
         actual: usize,
     },
     /// The device or the memory failed.
-    #[error(transparent)]
+    #[error(fmt = BackendError::fmt_wrapper)]
     Backend(#[from] BackendError),
 }

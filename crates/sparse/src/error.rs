@@ -31,7 +31,7 @@ pub enum Error {
         actual: usize,
     },
     /// The device or the memory failed.
-    #[error(transparent)]
+    #[error(fmt = BackendError::fmt_wrapper)]
     Backend(#[from] BackendError),
     /// Another rank failed.
     #[error(transparent)]

@@ -48,7 +48,7 @@ pub enum Error {
     #[error("there is no GPU to work on; pass one or more, or use the CPU")]
     NoGpu,
     /// A device or the memory failed.
-    #[error(transparent)]
+    #[error(fmt = BackendError::fmt_wrapper)]
     Backend(#[from] BackendError),
     /// Another rank failed.
     #[error(transparent)]

@@ -8,7 +8,7 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The device or the memory failed.
-    #[error(transparent)]
+    #[error(fmt = BackendError::fmt_wrapper)]
     Backend(#[from] BackendError),
     /// Another rank failed.
     #[error(transparent)]

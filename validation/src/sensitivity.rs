@@ -1,0 +1,21 @@
+use rankproof_harness::{FaultKind, Injection, Workload};
+
+use crate::{Job, judge};
+
+/// On one rank, every case of `workloads` passes, and fails if one value of its result is too large by
+/// 2⁻³⁶ in every execution.
+pub fn assert_small_lasting_errors_are_caught(job: &Job, workloads: impl IntoIterator<Item = Box<dyn Workload>>) {
+    let lasting_error = Injection { kind: FaultKind::RelativeError(-36), rank: 0 };
+    for workload in workloads {
+        job.on_counts(&[1], |site| {
+            for injection in [None, Some(lasting_error)] {
+                let report = judge(site, &*workload, injection).0;
+                assert!(report.checked_cases().next().is_some());
+                for case in report.checked_cases() {
+                    let (title, checks) = (case.title(), &case.checks);
+                    assert_eq!(case.failures.is_empty(), injection.is_none(), "{title} with {injection:?}: {checks:?}");
+                }
+            }
+        });
+    }
+}
