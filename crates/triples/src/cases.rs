@@ -3,7 +3,9 @@
 mod check;
 mod clock;
 mod energy;
+mod factors;
 mod files;
+mod planes;
 mod products;
 mod projection;
 

@@ -48,6 +48,10 @@ impl Inputs for Generated {
         tensor.dimensions(self.shape)
     }
 
+    fn is_generated(&self) -> bool {
+        true
+    }
+
     fn read_into(&self, tensor: Tensor, block: &[Range<usize>], values: &mut [f64]) {
         let data = Seeded::new(self.seed, tensor.into());
         let line_length = block[block.len() - 1].len().max(1);

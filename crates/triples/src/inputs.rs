@@ -54,6 +54,12 @@ pub trait Inputs: Sync {
         tensor.to_string()
     }
 
+    /// Whether the values have random signs and mantissas, so that the suite may check them with statistical bounds.
+    #[doc(hidden)]
+    fn is_generated(&self) -> bool {
+        false
+    }
+
     /// The block with these indices on each axis, in C order.
     fn read(&self, tensor: Tensor, block: &[Range<usize>]) -> Vec<f64> {
         let mut values = vec![0.0; block.iter().map(Range::len).product()];

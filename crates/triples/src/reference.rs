@@ -11,7 +11,9 @@
 use std::ops::Range;
 
 use ndarray::{Array3, Array4, ArrayView3, s};
-use rankproof_numerics::bounds::dot_bound;
+use rankproof_numerics::Analysis;
+use rankproof_numerics::bounds::{LEAST_MAGNITUDE, dot_bound};
+use rankproof_ranks::deadline;
 
 use crate::{Inputs, Shape, Tensor, Terms};
 
@@ -34,7 +36,22 @@ fn only(index: usize) -> Range<usize> {
 }
 
 /// W(i,j,k) of one triple: the sum of the twelve products, or of six of them.
-pub fn w(inputs: &dyn Inputs, shape: Shape, [a, b, c]: [usize; 3], terms: Terms) -> Array3<Bounded> {
+pub fn w(inputs: &dyn Inputs, shape: Shape, triple: [usize; 3], terms: Terms) -> Array3<Bounded> {
+    planes_of_w(inputs, shape, triple, 0..shape.no, terms, Analysis::WorstCase)
+}
+
+/// The part of [`w`] with these i.
+///
+/// Equal indices can make pairs of terms equal, which doubles a statistical error. The bound has room for that, as
+/// it counts 6·(No + Nv) roundings for a term, and backends add six sums of No + Nv terms.
+pub(crate) fn planes_of_w(
+    inputs: &dyn Inputs,
+    shape: Shape,
+    [a, b, c]: [usize; 3],
+    planes: Range<usize>,
+    terms: Terms,
+    analysis: Analysis,
+) -> Array3<Bounded> {
     let Shape { no, nv } = shape;
     let of_pair =
         |tensor, p, q, len| block(inputs, tensor, [only(p), only(q), 0..len, 0..no]).slice_move(s![0, 0, .., ..]);
@@ -46,7 +63,11 @@ pub fn w(inputs: &dyn Inputs, shape: Shape, [a, b, c]: [usize; 3], terms: Terms)
     let [v_ab, v_ac, v_ba, v_bc, v_ca, v_cb] =
         [(a, b), (a, c), (b, a), (b, c), (c, a), (c, b)].map(|(p, q)| of_pair(Tensor::VPpph, p, q, nv));
 
-    Array3::from_shape_fn([no; 3], |(i, j, k)| {
+    Array3::from_shape_fn([planes.len(), no, no], |(plane, j, k)| {
+        let i = planes.start + plane;
+        if k == 0 {
+            deadline::progress();
+        }
         let holes = |l| {
             [
                 -v_c[[i, k, l]] * t_ab[[l, j]],
@@ -69,8 +90,8 @@ pub fn w(inputs: &dyn Inputs, shape: Shape, [a, b, c]: [usize; 3], terms: Terms)
         };
         let length = |kind: Terms| if terms.kinds().contains(&kind) { kind.count(shape) } else { 0 };
         let all = (0..length(Terms::Holes)).flat_map(holes).chain((0..length(Terms::Particles)).flat_map(particles));
-        let (value, magnitude) = all.fold((0.0, 0.0), |(sum, magnitude), term| (sum + term, magnitude + term.abs()));
-        Bounded { value, bound: dot_bound(6 * terms.count(shape), magnitude) }
+        let (value, sizes) = all.fold((0.0, 0.0), |(sum, sizes), term| (sum + term, sizes + analysis.size(term)));
+        Bounded { value, bound: analysis.bound(6 * terms.count(shape), sizes) }
     })
 }
 
@@ -107,7 +128,7 @@ pub fn energy(inputs: &dyn Inputs, [a, b, c]: [usize; 3], w: ArrayView3<f64>) ->
             let bracket_magnitude = 4.0 * own.1 + next.1 + last.1 + 2.0 * (first.1 + second.1 + third.1);
             let w = w[rotations[half][turn]];
             sum += w * bracket * reciprocal;
-            magnitude += w.abs() * bracket_magnitude * reciprocal * cancellation;
+            magnitude += (w.abs() * bracket_magnitude + LEAST_MAGNITUDE) * reciprocal * cancellation;
         }
     }
     let g = if a < b && b < c { 2.0 } else { 1.0 };

@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use rankproof_numerics::{Host, Memory};
 use rankproof_ranks::{Group, Partition, deadline};
 
 use crate::inputs::indices_in;
@@ -7,9 +8,13 @@ use crate::{Error, Inputs, Shape, Tensor};
 
 /// How far pair symmetry may be broken, as a share of the largest element.
 const ASYMMETRY: f64 = 1e-10;
+/// With values up to this and denominators down to its inverse, W stays below 1e106 and E(T) below 1e290.
+const LARGEST_VALUE: f64 = 1e50;
+/// Below this share of its energies' magnitudes, a denominator is mostly rounding, and could be 0 in another order.
+const LEAST_SHARE_OF_ENERGIES: f64 = 1e-12;
 
-/// Refuses shapes that disagree, values that are not finite, pair symmetry that is broken by more than
-/// 1e-10 of the largest element, and denominators that are not positive.
+/// Refuses shapes that disagree, values that are not finite or so large that sums could overflow, pair
+/// symmetry that is broken by more than 1e-10 of the largest element, and denominators that are not clearly positive.
 ///
 /// Collective. The ranks share the reading, and all get the same [`Error::Invalid`].
 pub fn validate(group: &Group, inputs: &dyn Inputs) -> Result<Shape, Error> {
@@ -19,6 +24,9 @@ pub fn validate(group: &Group, inputs: &dyn Inputs) -> Result<Shape, Error> {
     };
     let shape = group.agree(Shape::of(inputs)).map_err(alike)?;
     for tensor in Tensor::ALL {
+        // A slice is held beside its mirror image, and that twice while it is turned.
+        let slice_len: usize = tensor.dimensions(shape)[1..].iter().product();
+        group.agree(Host.require((3 * slice_len * size_of::<f64>()) as u64).map_err(Error::from))?;
         let scan = group.agree(Scan::of_share(group, inputs, tensor, shape)).map_err(alike)?;
         let largest = group.all_gather(&scan.largest).into_iter().fold(0.0, f64::max);
         group.agree(scan.require_symmetry(&inputs.name(tensor), largest)).map_err(alike)?;
@@ -42,10 +50,14 @@ impl Scan {
         for first in Partition::even(block[0].len(), group.size()).range(group.rank()) {
             block[0] = first..first + 1;
             let values = inputs.read(tensor, &block);
-            if let Some(place) = values.iter().position(|value| !value.is_finite()) {
+            if let Some(place) = values.iter().position(|value| value.is_nan() || value.abs() > LARGEST_VALUE) {
                 let indices = &indices_in(&block, place)[4 - block.len()..];
                 let (name, value) = (inputs.name(tensor), values[place]);
-                return Err(Error::Invalid(format!("{name}: element {indices:?} is {value}, not a finite number")));
+                let cause = match value.is_finite() {
+                    true => format!("{value:e}; above {LARGEST_VALUE:e}, the sums could overflow"),
+                    false => format!("{value}, not a finite number"),
+                };
+                return Err(Error::Invalid(format!("{name}: element {indices:?} is {cause}")));
             }
             if matches!(tensor, Tensor::T2 | Tensor::VPphh) {
                 scan.compare(&block, &values, &read_mirrored(inputs, tensor, &block));
@@ -95,11 +107,13 @@ fn require_positive_denominators(inputs: &dyn Inputs) -> Result<(), Error> {
     // No triple has the lowest virtual orbital three times.
     let [lowest, next, ..] = virtuals[..] else { return Ok(()) };
     let least = (lowest + lowest + next) - 3.0 * highest_occupied;
-    if least > 0.0 {
+    let magnitudes = 2.0 * lowest.abs() + next.abs() + 3.0 * highest_occupied.abs();
+    if least > (LEAST_SHARE_OF_ENERGIES * magnitudes).max(1.0 / LARGEST_VALUE) {
         return Ok(());
     }
+    let flaw = if least > 0.0 { format!("{least:e}, too close to 0") } else { format!("{least}, not positive") };
     Err(Error::Invalid(format!(
-        "{}: a denominator is {least}, not positive: the lowest energies are {lowest} and {next}, \
+        "{}: a denominator is {flaw}: the lowest energies are {lowest} and {next}, \
          and the highest in {} is {highest_occupied}",
         inputs.name(Tensor::EpsVir),
         inputs.name(Tensor::EpsOcc)

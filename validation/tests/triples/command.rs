@@ -53,18 +53,35 @@ fn bad_input_is_refused_with_its_file() {
     let refusal = |rankproof: Rankproof, arguments: &str| {
         rankproof.launch(2, &format!("triples {arguments} --backend cpu")).expect_status(2).stderr
     };
-    let changes: [fn(&mut Water); 5] = [
+    let changes: [fn(&mut Water); 7] = [
         |water| water.tensor(Tensor::T1).slice_axis_inplace(Axis(1), Slice::from(..4)),
         |water| water.tensor(Tensor::VHhhp)[[4, 0, 2, 7]] = f64::NAN,
         |water| water.tensor(Tensor::T2)[[17, 3, 1, 4]] += 1e-10,
         |water| water.tensor(Tensor::VPphh)[[2, 2, 0, 1]] += 0.5,
         |water| water.tensor(Tensor::EpsOcc)[[4]] = 0.25,
+        |water| water.tensor(Tensor::VPpph)[[1, 2, 3, 4]] = -1e200,
+        |water| {
+            water.tensor(Tensor::EpsOcc).fill(1.0);
+            water.tensor(Tensor::EpsVir).fill(1.0 + 2f64.powi(-48));
+        },
     ];
     let missing = with_water(|_| {});
     std::fs::remove_file(missing.path("water/v_ppph.npy")).unwrap();
     let folders = changes.map(with_water).into_iter().chain([missing]).map(|folder| refusal(folder, "--input water"));
     let sizes = ["--no 0", "--no 2 --nv 20000"].map(|sizes| refusal(Rankproof::in_scratch(), sizes));
     insta::assert_snapshot!(folders.chain(sizes).collect::<String>());
+}
+
+#[test]
+fn products_that_underflow_are_no_fault() {
+    let rankproof = with_water(|water| {
+        for (tensor, factor) in
+            [(Tensor::T2, 1e-158), (Tensor::T1, 1e-158), (Tensor::EpsOcc, 1e-9), (Tensor::EpsVir, 1e-9)]
+        {
+            water.tensor(tensor).mapv_inplace(|value| value * factor);
+        }
+    });
+    rankproof.run("triples --input water --backend cpu").expect_status(0);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! The cases as the command judges them.
 
-use rankproof_harness::Backend;
+use rankproof_harness::{Backend, Size};
 use rankproof_triples::Shape;
-use rankproof_triples::cases::Benchmark;
-use rankproof_validation::{Job, assert_faults_are_located, assert_right_with_promised_bits, on_ranks};
+use rankproof_triples::cases::{Benchmark, suite};
+use rankproof_validation::{
+    Job, assert_faults_are_located, assert_right_with_promised_bits, assert_small_lasting_errors_are_caught, on_ranks,
+};
 
 fn benchmark(no: usize, nv: usize, triples: usize) -> Benchmark {
     Benchmark { triples, ..Benchmark::new(Shape::new(no, nv).unwrap()) }
@@ -30,4 +32,21 @@ fn cases_keep_their_bits_and_locate_faults() {
 #[ignore = "needs a GPU"]
 fn gpu_cases_keep_their_bits_and_locate_faults() {
     on_ranks(&[Backend::Cuda, Backend::Vendor], check_bits_and_blame);
+}
+
+fn check_sensitivity(job: &Job) {
+    assert_small_lasting_errors_are_caught(job, [Size::Small, Size::Quick].into_iter().flat_map(suite));
+    // The standard shape, on a few triples.
+    assert_small_lasting_errors_are_caught(job, [Box::new(benchmark(64, 640, 2)) as _]);
+}
+
+#[test]
+fn small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cpu], check_sensitivity);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cuda, Backend::Vendor], check_sensitivity);
 }

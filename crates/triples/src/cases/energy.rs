@@ -1,9 +1,9 @@
 use anyhow::Result;
 use ndarray::ArrayView3;
 use rankproof_harness::{Evidence, Fault, ReferenceSum, Remarks, Trial, Work};
-use rankproof_numerics::{Array, BackendError, Comparison, ExactSum, Host, Memory};
+use rankproof_numerics::{Analysis, Array, BackendError, Comparison, ExactSum, Host, Memory};
 
-use super::check::{WCheck, of_each_triple};
+use super::check::WCheck;
 use super::clock::{self, Clock};
 use crate::kernels::{Buffer, Values};
 use crate::share::Share;
@@ -65,12 +65,15 @@ impl<'a, K: Kernels> EnergyTrial<'a, K> {
         triples.for_each_tile(Terms::Both, |tile, w| {
             of_w = of_w.and(check.compare(tile, w));
             let (inputs, cube) = (check.inputs, tile.shape.cube());
-            let expected = of_each_triple(tile, |number, triple| {
+            let expected = tile.map_triples(|number, triple| {
                 let w = ArrayView3::from_shape([tile.shape.no; 3], &w[number * cube..][..cube]).expect("W is a cube");
                 reference::energy(inputs, triple, w)
             });
             let actual = &energies[tile.first - first..][..tile.count];
-            let comparison = Comparison::within(actual, |number| (expected[number].value, expected[number].bound));
+            // Each side rounds once for each element of W.
+            let share = Analysis::for_sum(inputs.is_generated(), cube, cube).share_of_worst_case(2 * cube);
+            let comparison =
+                Comparison::within(actual, |number| (expected[number].value, share * expected[number].bound));
             of_energies = of_energies.and(comparison.starting_at(tile.first - first));
         })?;
         Ok([of_w, of_energies])

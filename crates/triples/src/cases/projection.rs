@@ -6,18 +6,15 @@
 use std::collections::HashMap;
 use std::ops::{Add, Mul};
 
-use ndarray::Array3;
-use rankproof_numerics::bounds::dot_bound;
+use rankproof_numerics::bounds::{LEAST_MAGNITUDE, dot_bound};
 use rankproof_numerics::projection::{Residue, odd_weight, project_integers, real_weight};
 use rankproof_numerics::{Comparison, Seeded};
-use rankproof_ranks::deadline;
 use rayon::prelude::*;
 
-use super::check::of_each_triple;
+use super::factors::Factors;
 use crate::products::ORDERS;
 use crate::reference::Bounded;
-use crate::tiles::{Block, Tile};
-use crate::{Inputs, Shape, Tensor, Terms};
+use crate::tiles::Tile;
 
 /// The arithmetic of a projection.
 pub(super) trait Number: Copy + Default + Send + Sync + Add<Output = Self> + Mul<Output = Self> {
@@ -80,7 +77,7 @@ impl Number for Real {
             }
         }
         let last = last_weights.iter().zip(last_values).map(|(weight, value)| Self::of(weight * value));
-        sum(last) + Self { value: sums.iter().sum(), magnitude: magnitudes.iter().sum() }
+        sum(last) + Self { value: sums.iter().sum(), magnitude: magnitudes.iter().sum::<f64>() + LEAST_MAGNITUDE }
     }
 
     fn outcome(self, expected: Self, roundings: usize) -> (f64, Bounded) {
@@ -155,9 +152,7 @@ fn project<N: Number>(values: &[f64], weights: &[&[N::Weight]]) -> N {
 }
 
 pub(super) struct Projector<'a, N: Number> {
-    inputs: &'a dyn Inputs,
-    shape: Shape,
-    terms: Terms,
+    factors: Factors<'a>,
     /// For i, j and k.
     weights: [Vec<N::Weight>; 3],
     /// The projected terms of a single, by its orbital and its order's first two roles.
@@ -165,27 +160,30 @@ pub(super) struct Projector<'a, N: Number> {
 }
 
 impl<'a, N: Number> Projector<'a, N> {
-    pub fn new(inputs: &'a dyn Inputs, shape: Shape, terms: Terms, seed: u64) -> Self {
+    pub fn new(factors: Factors<'a>, seed: u64) -> Self {
         let data = Seeded::new(seed, "projection");
-        let weights = [0, 1, 2].map(|axis| (0..shape.no).map(|index| N::random(data.child(axis), index)).collect());
-        Self { inputs, shape, terms, weights, singles: HashMap::new() }
+        let weights =
+            [0, 1, 2].map(|axis| (0..factors.shape.no).map(|index| N::random(data.child(axis), index)).collect());
+        Self { factors, weights, singles: HashMap::new() }
     }
 
     /// One comparison for each triple.
     pub fn compare(&mut self, tile: &Tile, w: &[f64]) -> Comparison {
-        let Shape { no, .. } = self.shape;
+        let (shape, terms) = (self.factors.shape, self.factors.terms.count(self.factors.shape));
         self.project_new_singles(tile);
-        let pairs = ORDERS.map(|[_, q, r]| self.project_pairs(tile.blocks[q], tile.blocks[r], &self.weights[r]));
-        let terms = self.terms.count(self.shape);
-        let outcomes = of_each_triple(tile, |number, triple| {
-            let place = |role: usize| triple[role] - tile.blocks[role].start;
+        let pairs = ORDERS.map(|[_, q, r]| {
+            tile.map_pairs([q, r], |left, right| -> Vec<N> {
+                self.factors.of_pair(left, right).chunks(shape.no).map(|term| N::dot(&self.weights[r], term)).collect()
+            })
+        });
+        let outcomes = tile.map_triples(|number, triple| {
             let expected = sum(ORDERS.into_iter().zip(&pairs).map(|([p, q, r], pairs)| {
-                let pair = &pairs[place(q) * tile.blocks[r].len + place(r)];
+                let pair = &pairs[tile.place_of_pair([q, r], triple)];
                 sum(self.singles[&(triple[p], [p, q])].iter().zip(pair).map(|(&left, &right)| left * right))
             }));
-            let w = &w[number * self.shape.cube()..][..self.shape.cube()];
+            let w = &w[number * shape.cube()..][..shape.cube()];
             // On both sides a term passes through W's sum and those over i, j and k.
-            project::<N>(w, &self.weights.each_ref().map(Vec::as_slice)).outcome(expected, 6 * terms + 3 * no)
+            project::<N>(w, &self.weights.each_ref().map(Vec::as_slice)).outcome(expected, 6 * terms + 3 * shape.no)
         });
         let actual: Vec<f64> = outcomes.iter().map(|&(actual, _)| actual).collect();
         Comparison::within(&actual, |number| (outcomes[number].1.value, outcomes[number].1.bound))
@@ -197,8 +195,7 @@ impl<'a, N: Number> Projector<'a, N> {
             let is_new = |&orbital: &usize| !self.singles.contains_key(&(orbital, [p, others[0]]));
             let project_both = |orbital| {
                 let project = |term: &[f64]| others.map(|q| project::<N>(term, &[&self.weights[p], &self.weights[q]]));
-                let terms: Vec<_> =
-                    self.terms.kinds().iter().flat_map(|&kind| self.of_single(orbital, kind, project)).collect();
+                let terms = self.factors.of_single(orbital, project);
                 [0, 1].map(|other| ((orbital, [p, others[other]]), terms.iter().map(|both| both[other]).collect()))
             };
             let new: Vec<_> =
@@ -206,55 +203,13 @@ impl<'a, N: Number> Projector<'a, N> {
             self.singles.extend(new);
         }
     }
-
-    /// `map` of t2[p,e,x,y] for each e, or of −v_hhhp[y,x,l,p] for each l. A few are read at a time, and so
-    /// stay in the cache.
-    fn of_single(&self, p: usize, kind: Terms, map: impl Fn(&[f64]) -> [N; 2] + Sync) -> Vec<[N; 2]> {
-        const ELEMENTS_AT_ONCE: usize = 1 << 14;
-        let (no, count) = (self.shape.no, kind.count(self.shape));
-        let step = ELEMENTS_AT_ONCE.div_ceil(no * no);
-        let from = |first: usize| {
-            let terms = first..count.min(first + step);
-            let values = if kind == Terms::Particles {
-                self.inputs.read(Tensor::T2, &[p..p + 1, terms, 0..no, 0..no])
-            } else {
-                let shape = [no, no, terms.len()];
-                let values = self.inputs.read(Tensor::VHhhp, &[0..no, 0..no, terms, p..p + 1]);
-                Array3::from_shape_vec(shape, values)
-                    .expect("the block was read whole")
-                    .t()
-                    .iter()
-                    .map(|value| -value)
-                    .collect()
-            };
-            deadline::progress();
-            values.chunks(no * no).map(&map).collect::<Vec<_>>()
-        };
-        (0..count).into_par_iter().step_by(step).flat_map_iter(from).collect()
-    }
-
-    /// For each pair: v_ppph[q,r,e,z] for each e, then t2[q,r,l,z] for each l, projected over z.
-    fn project_pairs(&self, left: Block, right: Block, weights: &[N::Weight]) -> Vec<Vec<N>> {
-        let no = self.shape.no;
-        let of_pair = |pair| {
-            let (q, r) = (left.start + pair / right.len, right.start + pair % right.len);
-            let mut projected = Vec::with_capacity(self.terms.count(self.shape));
-            for &kind in self.terms.kinds() {
-                let tensor = if kind == Terms::Holes { Tensor::T2 } else { Tensor::VPpph };
-                let values = self.inputs.read(tensor, &[q..q + 1, r..r + 1, 0..kind.count(self.shape), 0..no]);
-                projected.extend(values.chunks(no).map(|term| N::dot(weights, term)));
-            }
-            projected
-        };
-        (0..left.len * right.len).into_par_iter().map(of_pair).collect()
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::tiles::Plan;
-    use crate::{Generated, reference};
+    use crate::{Generated, Shape, Terms, reference};
 
     const SHAPE: Shape = Shape { no: 4, nv: 11 };
 
@@ -262,9 +217,9 @@ mod tests {
     fn assert_caught<N: Number>(inputs: &Generated, damage: fn(f64) -> f64) {
         let plan = Plan { shape: SHAPE, triples: SHAPE.triples(), rank: 0, ranks: 1 };
         for terms in [Terms::Holes, Terms::Particles, Terms::Both] {
-            let mut projector = Projector::<N>::new(inputs, SHAPE, terms, 3);
+            let mut projector = Projector::<N>::new(Factors { inputs, shape: SHAPE, terms }, 3);
             for (number, tile) in plan.tiles().enumerate() {
-                let w = of_each_triple(&tile, |_, triple| reference::w(inputs, SHAPE, triple, terms));
+                let w = tile.map_triples(|_, triple| reference::w(inputs, SHAPE, triple, terms));
                 let mut w: Vec<f64> = w.iter().flatten().map(|element| element.value).collect();
                 assert!(projector.compare(&tile, &w).passed());
                 let victim = 37 * number % w.len();
