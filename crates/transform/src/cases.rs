@@ -46,6 +46,7 @@ impl Workload for Transform {
     }
 
     fn run(&self, site: &Site, judge: &mut dyn Judge) -> Result<Option<Output>> {
+        self.inputs.check_range(&site.group)?;
         let mut first_output = None;
         for &backend in &site.backends {
             let workers = match (backend, self.hybrid) {

@@ -1,10 +1,7 @@
 //! The definitions on ndarray, for any kind of number, and the sizes that their rounding errors scale with.
 
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, LinalgScalar};
-
-/// A rounding that underflows errs as if its result were 2⁻¹⁰²². This is above that, and keeps the
-/// products of magnitudes clear of the slow subnormals.
-const LEAST_MAGNITUDE: f64 = 1e-290;
+use rankproof_numerics::bounds::LEAST_MAGNITUDE;
 
 /// (L·M)·R, or M·R.
 pub fn product<T: LinalgScalar>(left: Option<ArrayView2<T>>, item: ArrayView2<T>, right: ArrayView2<T>) -> Array2<T> {

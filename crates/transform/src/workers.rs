@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rankproof_gpu::Device;
-use rankproof_numerics::BackendError;
+use rankproof_numerics::{BackendError, Host, Memory};
 
 use crate::Error;
 use crate::cpu::{self, Cpu};
@@ -61,7 +61,7 @@ impl WorkerPool {
             members.push(member(format!("gpu {number}"), open(device, plan, operators)?));
         }
         if uses_cpu {
-            let shared = Arc::new([operators.left.to_vec(), operators.right.to_vec()]);
+            let shared = Arc::new([Host.upload(operators.left)?, Host.upload(operators.right)?]);
             for number in 0..rayon::current_num_threads() {
                 members.push(member(format!("cpu {number}"), Box::new(Cpu::new(plan, shared.clone())?)));
             }

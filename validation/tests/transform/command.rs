@@ -49,6 +49,19 @@ fn bad_input_is_refused_with_both_shapes() {
 }
 
 #[test]
+fn operands_whose_sums_could_overflow_are_refused_on_every_rank() {
+    let rankproof = Rankproof::in_scratch();
+    write_npy(&rankproof.path("batch.npy"), &[2, 1, 2], &[1.0, 2.0, 1e200, -1e200]);
+    write_npy(&rankproof.path("L.npy"), &[1, 1], &[1e200]);
+    write_npy(&rankproof.path("R.npy"), &[2, 1], &[1e-200; 2]);
+    let run = |arguments| rankproof.run(&format!("transform --input batch.npy {arguments} --backend cpu --np 3"));
+    for arguments in ["", "--op left-right --left L.npy --right R.npy"] {
+        assert!(run(arguments).expect_status(2).stderr.contains("could overflow, with elements up to 1e200"));
+    }
+    run("--op right").expect_status(0);
+}
+
+#[test]
 fn a_wrong_item_names_its_worker_and_is_not_written() {
     let rankproof = with_operands();
     let mut command =

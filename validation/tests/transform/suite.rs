@@ -1,10 +1,13 @@
 //! The cases as the command judges them.
 
-use rankproof_harness::{Backend, FaultKind, Injection, Site};
+use rankproof_harness::{Backend, FaultKind, Injection, Site, Size};
 use rankproof_report::Verdict;
-use rankproof_transform::cases::Transform;
+use rankproof_transform::cases::{Transform, suite};
 use rankproof_transform::{Gram, Workers};
-use rankproof_validation::{Job, assert_faults_are_located, assert_right_with_promised_bits, judge, on_ranks};
+use rankproof_validation::{
+    Job, assert_faults_are_located, assert_right_with_promised_bits, assert_small_lasting_errors_are_caught, judge,
+    on_ranks,
+};
 
 fn check_results_and_blame(job: &Job) {
     let (plain, hybrid) = (Transform::generated, |shape| Transform { hybrid: true, ..Transform::generated(shape) });
@@ -53,4 +56,21 @@ fn gpu_cases_are_right_and_locate_faults() {
             assert_eq!(report.cases[0].failures[0].worker.as_deref(), Some("gpu 0"));
         });
     });
+}
+
+fn check_sensitivity(job: &Job) {
+    assert_small_lasting_errors_are_caught(job, [Size::Small, Size::Quick].into_iter().flat_map(suite));
+    // As large as this, results are checked through projections.
+    assert_small_lasting_errors_are_caught(job, [Box::new(Transform::generated([42, 222, 546])) as _]);
+}
+
+#[test]
+fn small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cpu], check_sensitivity);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cuda, Backend::Vendor], check_sensitivity);
 }

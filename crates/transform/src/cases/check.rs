@@ -1,15 +1,14 @@
 //! Holds results against the reference.
 //!
 //! A large case is first held against it through one random vector v: C·v must be A·(B·v). That covers
-//! every element at the cost of reading it. Whatever fails or overflows there gets the full reference,
-//! which has the last word and names the element.
+//! every element at the cost of reading it. Whatever fails, stands out or overflows there gets the full
+//! reference, which has the last word and names the element.
 
 use std::num::Wrapping;
 
 use ndarray::{Array2, ArrayView1, ArrayView2, LinalgScalar};
-use rankproof_numerics::bounds::dot_bound;
 use rankproof_numerics::projection::{Residue, is_exact_integer, odd_weight, real_weight, residue};
-use rankproof_numerics::{Comparison, Seeded, threads};
+use rankproof_numerics::{Analysis, Comparison, Seeded, threads};
 use rankproof_ranks::{Group, Reduction, deadline};
 
 use crate::plan::{Operators, Plan};
@@ -17,6 +16,11 @@ use crate::{Op, reference};
 
 /// Up to here, the full reference takes a core about half a second.
 pub(super) const MOST_FLOPS_IN_FULL: f64 = 5e9;
+
+/// Rounding rarely takes more than these shares of a projection's statistical bound. What does gets the full
+/// reference, so that a row's many rounding errors do not hide one wrong element. They never decide a verdict.
+const SUSPICIOUS_IN_PRODUCTS: f64 = 1.0 / 16.0;
+const SUSPICIOUS_IN_SUMS: f64 = 1.0 / 64.0;
 
 /// This rank's inputs, and how their results are to be checked.
 pub(super) struct Checker<'a> {
@@ -26,27 +30,40 @@ pub(super) struct Checker<'a> {
     pub weights: &'a [f64],
     /// Whether all are integers, with exact results.
     pub exact: bool,
+    /// Whether no operand is the user's.
+    pub is_generated: bool,
     /// What v is made from, if the case is large.
     pub probe: Option<Seeded>,
 }
 
 impl Checker<'_> {
+    /// About how many doubles a check of `count` items holds, besides its copy of the results.
+    pub fn workspace(plan: &Plan, count: usize, is_large: bool) -> usize {
+        let Plan { op, p, n, x, y } = *plan;
+        let operators = if op == Op::Gram { 0 } else { x * y } + if op == Op::LeftRight { p * n } else { 0 };
+        let in_full = if is_large { 0 } else { plan.result_len().max(plan.sum_len()) };
+        let per_thread = plan.item_len().max(plan.intermediate_len()).saturating_add(in_full);
+        per_thread.saturating_mul(rayon::current_num_threads().min(count)).saturating_add(operators).saturating_mul(3)
+    }
+
     pub fn products(&self, results: &[f64]) -> Comparison {
         let Plan { op, p, n, x, y } = self.plan;
+        let (roundings, terms) = if op == Op::LeftRight { (n + x, n * x) } else { (x, x) };
+        let analysis = Analysis::for_sum(self.is_generated, roundings, terms);
+        let sizes = |values: ArrayView2<f64>| values.mapv(|value| analysis.size(value));
         let (left, right) =
             ((op == Op::LeftRight).then(|| matrix(self.operators.left, n)), matrix(self.operators.right, y));
-        let (abs_left, abs_right) = (left.map(|left| left.abs()), right.abs());
-        let terms = x + if op == Op::LeftRight { n } else { 0 };
-        let magnitudes = |item: ArrayView2<f64>, abs_right: &Array2<f64>| {
+        let (left_sizes, right_sizes) = (left.map(sizes), sizes(right));
+        let term_sizes = |item: ArrayView2<f64>, right_sizes: &Array2<f64>| {
             reference::product_magnitudes(
-                abs_left.as_ref().map(|left| left.view()),
-                item.abs().view(),
-                abs_right.view(),
+                left_sizes.as_ref().map(|left| left.view()),
+                sizes(item).view(),
+                right_sizes.view(),
             )
         };
         let in_full = |item, result: &[f64]| {
-            let magnitudes = (!self.exact).then(|| magnitudes(item, &abs_right));
-            compare(result, &reference::product(left, item, right), magnitudes.as_ref(), terms)
+            let term_sizes = (!self.exact).then(|| term_sizes(item, &right_sizes));
+            compare(result, &reference::product(left, item, right), term_sizes.as_ref(), analysis, roundings)
         };
         type Projected<'f> = Box<dyn Fn(ArrayView2<f64>, ArrayView2<f64>) -> Option<Comparison> + Sync + 'f>;
         let projected: Projected = match self.probe {
@@ -61,12 +78,21 @@ impl Checker<'_> {
             }
             Some(probe) => {
                 let v = reals(probe, y);
-                let (right_v, abs_right_v, abs_left) = (right.dot(&v), abs_right.dot(&v.abs()), &abs_left);
+                let (right_v, right_v_sizes, left_sizes) =
+                    (right.dot(&v), right_sizes.dot(&sizes(v.view())), &left_sizes);
                 let left = left.map(|left| left.to_owned());
                 Box::new(move |item, result| {
                     let expected = times(left.as_ref(), item.dot(&right_v));
-                    let magnitudes = times(abs_left.as_ref(), item.abs().dot(&abs_right_v));
-                    compare_projection(result, &v, &expected, &magnitudes, terms + y)
+                    let term_sizes = times(left_sizes.as_ref(), sizes(item).dot(&right_v_sizes));
+                    compare_projection(
+                        result,
+                        &v,
+                        &expected,
+                        &term_sizes,
+                        analysis,
+                        roundings + y,
+                        SUSPICIOUS_IN_PRODUCTS,
+                    )
                 })
             }
         };
@@ -88,7 +114,9 @@ impl Checker<'_> {
     pub fn sum(&self, s: &[f64], group: Option<&Group>) -> Comparison {
         let Plan { n, x, .. } = self.plan;
         // One rounding for each term, and one for its weight.
-        let terms = n * group.map_or(self.count(), |group| group.total(self.count())) + 1;
+        let roundings = n * group.map_or(self.count(), |group| group.total(self.count())) + 1;
+        let analysis = Analysis::for_sum(self.is_generated, roundings, roundings);
+        let sizes = |values: ArrayView2<f64>| values.mapv(|value| analysis.size(value));
         let across = |own: Array2<f64>| match group {
             Some(group) => combine(group, &own, |value| value),
             None => own,
@@ -103,24 +131,30 @@ impl Checker<'_> {
                 let expected = group.map(|group| combine(group, &own, |value| value.0).mapv(Wrapping));
                 return compare_residues(matrix(s, x), &v, &expected.unwrap_or(own));
             }
-            let (v, abs_v) = (reals(probe, x), reals(probe, x).abs());
+            let (v, v_sizes) = (reals(probe, x), sizes(reals(probe, x).view()));
             let expected = across(self.add_up(1, |item, weights| reference::gram(item, weights, item.dot(&v).view())));
-            let magnitudes = across(self.add_up(1, |item, weights| {
-                let item = item.abs();
-                reference::gram(item.view(), weights.abs().view(), item.dot(&abs_v).view())
+            let term_sizes = across(self.add_up(1, |item, weights| {
+                let item = sizes(item);
+                reference::gram(
+                    item.view(),
+                    weights.mapv(|weight| analysis.size(weight)).view(),
+                    item.dot(&v_sizes).view(),
+                )
             }));
-            compare_projection(matrix(s, x), &v, &expected, &magnitudes, terms + x)
+            compare_projection(matrix(s, x), &v, &expected, &term_sizes, analysis, roundings + x, SUSPICIOUS_IN_SUMS)
         });
         match projected {
             comparison if group.map_or(comparison.is_none(), |group| group.any(comparison.is_none())) => {
                 let expected = across(self.add_up(x, |item, weights| reference::gram(item, weights, item)));
-                let magnitudes =
-                    (!self.exact).then(|| {
-                        across(self.add_up(x, |item, weights| {
-                            reference::gram_magnitudes(item.abs().view(), weights.abs().view())
-                        }))
-                    });
-                compare(s, &expected, magnitudes.as_ref(), terms)
+                let term_sizes = (!self.exact).then(|| {
+                    across(self.add_up(x, |item, weights| {
+                        reference::gram_magnitudes(
+                            sizes(item).view(),
+                            weights.mapv(|weight| analysis.size(weight)).view(),
+                        )
+                    }))
+                });
+                compare(s, &expected, term_sizes.as_ref(), analysis, roundings)
             }
             comparison => comparison.expect("no rank lacks it"),
         }
@@ -132,9 +166,10 @@ impl Checker<'_> {
         let rows = (0..self.weights.len()).filter(|row| chosen(row / n));
         let terms =
             rows.map(|row| self.weights[row] * self.batch[row * x + index / x] * self.batch[row * x + index % x]);
-        let (expected, magnitude) =
-            terms.fold((0.0, 0.0), |(sum, magnitude), term| (sum + term, magnitude + term.abs()));
-        let bound = if self.exact { 0.0 } else { dot_bound(self.weights.len() + 1, magnitude) };
+        let roundings = self.weights.len() + 1;
+        let analysis = Analysis::for_sum(self.is_generated, roundings, roundings);
+        let (expected, sizes) = terms.fold((0.0, 0.0), |(sum, sizes), term| (sum + term, sizes + analysis.size(term)));
+        let bound = if self.exact { 0.0 } else { analysis.bound(roundings, sizes) };
         Comparison::within(&[value], |_| (expected, bound)).passed()
     }
 
@@ -193,11 +228,17 @@ fn residues(integers: ArrayView2<f64>) -> Array2<Residue> {
     integers.mapv(residue)
 }
 
-/// Without `magnitudes`, the values must be equal.
-fn compare(actual: &[f64], expected: &Array2<f64>, magnitudes: Option<&Array2<f64>>, terms: usize) -> Comparison {
+/// Without `sizes`, the values must be equal.
+fn compare(
+    actual: &[f64],
+    expected: &Array2<f64>,
+    sizes: Option<&Array2<f64>>,
+    analysis: Analysis,
+    roundings: usize,
+) -> Comparison {
     Comparison::within(actual, |index| {
         let place = (index / expected.ncols(), index % expected.ncols());
-        (expected[place], magnitudes.map_or(0.0, |magnitudes| dot_bound(terms, magnitudes[place])))
+        (expected[place], sizes.map_or(0.0, |sizes| analysis.bound(roundings, sizes[place])))
     })
 }
 
@@ -206,13 +247,16 @@ fn compare_projection(
     actual: ArrayView2<f64>,
     v: &Array2<f64>,
     expected: &Array2<f64>,
-    magnitudes: &Array2<f64>,
-    terms: usize,
+    sizes: &Array2<f64>,
+    analysis: Analysis,
+    roundings: usize,
+    suspicious_share: f64,
 ) -> Option<Comparison> {
     let projection: Vec<f64> = actual.dot(v).into_iter().collect();
-    let comparison = compare(&projection, expected, Some(magnitudes), terms);
+    let comparison = compare(&projection, expected, Some(sizes), analysis, roundings);
+    let stands_out = analysis == Analysis::Statistical && comparison.error > suspicious_share * comparison.bound;
     // One NaN or infinity would hide the rest of its row.
-    (comparison.passed() && magnitudes.iter().all(|magnitude| magnitude.is_finite())).then_some(comparison)
+    (comparison.passed() && !stands_out && sizes.iter().all(|size| size.is_finite())).then_some(comparison)
 }
 
 /// The comparison, if it shows `actual` to be right.
@@ -249,8 +293,15 @@ mod tests {
                 pool.read_sum(|_| true, &mut results).unwrap();
             }
 
-            let checker =
-                Checker { plan, operators, batch: &batch, weights: &weights, exact, probe: Some(Seeded::new(1, "v")) };
+            let checker = Checker {
+                plan,
+                operators,
+                batch: &batch,
+                weights: &weights,
+                exact,
+                is_generated: true,
+                probe: Some(Seeded::new(1, "v")),
+            };
             let check =
                 |results: &[f64]| if op == Op::Gram { checker.sum(results, None) } else { checker.products(results) };
             // On reals, a projection compares one number for each row: the full reference has not run.

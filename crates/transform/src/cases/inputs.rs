@@ -2,8 +2,8 @@ use std::ops::Range;
 
 use rankproof_harness::{BadInput, InputArray, Operands};
 use rankproof_numerics::bounds::exact_integer_bits;
-use rankproof_numerics::{Seeded, threads};
-use rankproof_ranks::deadline;
+use rankproof_numerics::{Host, Memory, Seeded, threads};
+use rankproof_ranks::{Group, Partition, deadline};
 
 use crate::Op;
 use crate::plan::Plan;
@@ -86,6 +86,41 @@ impl Inputs {
         name(&self.given, [self.count, self.plans[0].n, self.plans[0].x])
     }
 
+    /// Whether `op` uses none of the user's arrays.
+    pub(super) fn are_generated(&self, op: Op) -> bool {
+        let [batch, left, right, weights] = self.given.each_ref().map(Option::is_none);
+        batch
+            && match op {
+                Op::Right => right,
+                Op::LeftRight => left && right,
+                Op::Gram => weights,
+            }
+    }
+
+    /// Refuses operands whose sums could overflow: whether they do would depend on their order. Collective.
+    pub(super) fn check_range(&self, group: &Group) -> anyhow::Result<()> {
+        // Generated values stay below 1.
+        let [m, l, r, d] =
+            self.given.each_ref().map(|given| given.as_deref().map_or(Ok(1.0), |array| largest_finite(group, array)));
+        let (m, l, r, d) = (m?, l?, r?, d?);
+        for plan in &self.plans {
+            let [n, x, count] = [plan.n, plan.x, self.count].map(|size| size as f64);
+            // The intermediate must stay in range too.
+            let largest_sum = match plan.op {
+                Op::Right => m * r * x,
+                Op::LeftRight => l * m * n * (r * x).max(1.0),
+                Op::Gram => d * m * (m * n * count).max(1.0),
+            };
+            if largest_sum > f64::MAX / 2.0 {
+                let (name, op, largest) = (self.name(), plan.op, [l, r, d].into_iter().fold(m, f64::max));
+                anyhow::bail!(BadInput(format!(
+                    "{name}: the sums of the op {op} could overflow, with elements up to {largest:e}; scale the operands down"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Fills `values` with these indices on the first axis of an operand.
     pub(super) fn read(
         &self,
@@ -125,6 +160,22 @@ impl Inputs {
             Op::Gram => of_three(self.count * plan.n),
         }
     }
+}
+
+/// The largest finite magnitude in `array`. The ranks share the reading. Collective.
+fn largest_finite(group: &Group, array: &dyn InputArray) -> anyhow::Result<f64> {
+    let mut block: Vec<_> = array.shape().iter().map(|&length| 0..length).collect();
+    let own = Partition::even(block[0].len(), group.size()).range(group.rank());
+    let mut values: Vec<f64> =
+        group.agree(Host.zeros(array.shape()[1..].iter().product()).map_err(anyhow::Error::from))?;
+    let mut largest: f64 = 0.0;
+    for first in own {
+        block[0] = first..first + 1;
+        array.read_into(&block, &mut values);
+        largest =
+            values.iter().filter(|value| value.is_finite()).fold(largest, |largest, value| largest.max(value.abs()));
+    }
+    Ok(group.all_gather(&largest).into_iter().fold(0.0, f64::max))
 }
 
 fn axes<const N: usize>(array: &dyn InputArray, wanted: &str) -> Result<[usize; N], BadInput> {

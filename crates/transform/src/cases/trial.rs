@@ -22,6 +22,7 @@ pub(super) struct Pass {
     plan: Plan,
     own: Range<usize>,
     exact: bool,
+    is_generated: bool,
     probe: Option<Seeded>,
     library: Library,
     left: Vec<f64>,
@@ -54,16 +55,16 @@ impl Pass {
             own.len() * plan.weights_len(),
             own.len() * plan.result_len() + plan.sum_len(),
         ];
+        let is_large = plan.flops() * inputs.count.div_ceil(group.size()) as f64 > MOST_FLOPS_IN_FULL;
+        let operator_lens = [if op == Op::LeftRight { p * n } else { 0 }, if op == Op::Gram { 0 } else { x * y }];
         // The checker keeps a copy of the results.
-        Host.require(
-            lens.into_iter().chain([lens[2]]).fold(0, usize::saturating_add).saturating_mul(size_of::<f64>()) as u64,
-        )?;
+        let check_len = lens[2].saturating_add(Checker::workspace(&plan, own.len(), is_large));
+        require_doubles(lens.into_iter().chain(operator_lens).fold(check_len, usize::saturating_add))?;
         let [batch, weights, results] = lens.map(|len| -> Result<Values> {
             Ok(if transform.pinned { Box::new(site.device().staging(len)?) } else { Box::new(Host.zeros(len)?) })
         });
-        let (mut batch, mut weights) = (batch?, weights?);
-        let mut left = Host.zeros(if op == Op::LeftRight { p * n } else { 0 })?;
-        let mut right = Host.zeros(if op == Op::Gram { 0 } else { x * y })?;
+        let (mut batch, mut weights, results) = (batch?, weights?, results?);
+        let (mut left, mut right) = (Host.zeros(operator_lens[0])?, Host.zeros(operator_lens[1])?);
         let read = |role, part, values: &mut [f64]| inputs.read(role, &plan, operands, site.seed, part, values);
         read(Role::Batch, own.clone(), &mut batch);
         read(Role::Weights, own.clone(), &mut weights);
@@ -73,12 +74,13 @@ impl Pass {
             Op::Gram => Library::Gram(Gram::new(workers, [n, x])?),
             _ => Library::Product(WorkerPool::new(workers, plan, Operators { left: &left, right: &right })?),
         };
-        let is_large = plan.flops() * inputs.count.div_ceil(group.size()) as f64 > MOST_FLOPS_IN_FULL;
+        require_doubles(check_len)?;
         Ok(Self {
+            is_generated: inputs.are_generated(op),
             exact: operands == Operands::Integers,
             probe: is_large.then(|| Seeded::new(site.seed, "transform probe")),
-            takers: vec![0; own.len()],
-            results: results?,
+            takers: Host.zeros(own.len())?,
+            results,
             group,
             plan,
             own,
@@ -89,6 +91,10 @@ impl Pass {
             weights,
         })
     }
+}
+
+fn require_doubles(len: usize) -> Result<()> {
+    Ok(Host.require(len.saturating_mul(size_of::<f64>()) as u64)?)
 }
 
 impl Trial for Pass {
@@ -135,6 +141,7 @@ impl Trial for Pass {
             batch: &self.batch,
             weights: &self.weights,
             exact: self.exact,
+            is_generated: self.is_generated,
             probe: self.probe,
         };
         let Library::Gram(gram) = &mut self.library else {
