@@ -54,8 +54,12 @@ impl Kernels for Cpu {
         let threads = rayon::current_num_threads().min(share.own_x.max(share.own_ky)).max(1);
         let spectrum = 4 * share.axes[0].length * share.axes[2].cells;
         Host.require((threads * spectrum * size_of::<f64>()) as u64)?;
-        let workspace = |_| Workspace { tile: Tile::new(&transforms), spectrum: vec![0.0; spectrum] };
-        Ok(CpuPasses { share: share.clone(), workspaces: (0..threads).map(workspace).collect(), transforms })
+        let workspace = |_| Ok(Workspace { tile: Tile::new(&transforms), spectrum: Host.zeros(spectrum)? });
+        Ok(CpuPasses {
+            share: share.clone(),
+            workspaces: (0..threads).map(workspace).collect::<Result<_>>()?,
+            transforms,
+        })
     }
 
     fn green(&self, block: &Block, spacing: [f64; 3], table: &mut [f64]) -> Result<()> {

@@ -44,6 +44,17 @@ fn assert_huge_grid_is_refused(backend: &str, memory: &str) {
 }
 
 #[test]
+fn a_flat_grid_whose_check_would_not_fit_is_refused_before_it_is_solved() {
+    let rankproof = Rankproof::in_scratch();
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", "ulimit -v 3000000 && exec \"$0\" poisson --grid 2500x1x2500 --backend cpu"]);
+    let output =
+        limited.arg(Rankproof::binary()).current_dir(rankproof.path("")).env("RAYON_NUM_THREADS", "2").output();
+    let finished = rankproof_validation::Finished::from(output.unwrap()).expect_status(3);
+    assert!(finished.stderr.contains("out of host memory"), "{finished:?}");
+}
+
+#[test]
 fn the_output_holds_the_potential_in_both_layouts() {
     assert_output_is_greens_function("--backend cpu --np 4");
     assert_output_is_greens_function("--backend cpu --np 4 --layout gathered");

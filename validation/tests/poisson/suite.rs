@@ -1,8 +1,11 @@
 //! The cases as the command judges them.
 
-use rankproof_harness::Backend;
-use rankproof_poisson::cases::{Layout, Poisson};
-use rankproof_validation::{Job, RANK_COUNTS, assert_faults_are_located, assert_right_with_promised_bits, on_ranks};
+use rankproof_harness::{Backend, Size};
+use rankproof_poisson::cases::{Layout, Poisson, suite};
+use rankproof_validation::{
+    Job, RANK_COUNTS, assert_faults_are_located, assert_right_with_promised_bits,
+    assert_small_lasting_errors_are_caught, on_ranks,
+};
 
 fn check_bits_and_blame(job: &Job) {
     // Prime lengths, on cells whose G cancels badly.
@@ -43,4 +46,20 @@ fn gpu_planes_that_queue_for_the_cache_keep_their_bits() {
 fn gpu_lines_too_long_for_shared_memory_are_solved() {
     let _shared = crate::GPU.read();
     on_ranks(&[Backend::Cuda], |job| assert_right_with_promised_bits(job, &[1, 2], &Poisson::generated([3, 5, 5000])));
+}
+
+fn check_sensitivity(job: &Job) {
+    assert_small_lasting_errors_are_caught(job, [Size::Small, Size::Quick].into_iter().flat_map(suite));
+}
+
+#[test]
+fn small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cpu], check_sensitivity);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_small_lasting_errors_are_caught() {
+    let _shared = crate::GPU.read();
+    on_ranks(&[Backend::Cuda, Backend::Vendor], check_sensitivity);
 }

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Context, Result, bail};
 use rankproof_harness::{BadInput, InputArray, Site};
-use rankproof_numerics::{Comparison, Digest, Host, Memory, Seeded, threads};
+use rankproof_numerics::{Analysis, Comparison, Digest, Host, Memory, Seeded, threads};
 use rankproof_ranks::{Group, Partition, deadline};
 
 use super::{Charge, Layout, Poisson};
@@ -15,8 +15,10 @@ use crate::{Block, Mesh, even_block};
 
 /// The largest |ρ| for which the squares in the bounds neither overflow nor underflow.
 const LARGEST_CHARGES: RangeInclusive<f64> = 1e-60..=1e60;
-/// The host copies of a trial's arrays and the reference's spectra, at the least.
-const CHECK_BYTES_PER_CELL: u64 = 80;
+/// The host copies of a trial's arrays and the reference's spectra, at the least and at the most.
+const CHECK_BYTES_PER_CELL: RangeInclusive<u64> = 80..=120;
+/// The reference convolves a plane as four complex arrays of four times its size.
+const CHECK_BYTES_PER_PLANE_CELL: u64 = 256;
 
 pub(super) struct Problem<'a> {
     pub name: String,
@@ -64,6 +66,9 @@ impl<'a> Problem<'a> {
             known: RefCell::default(),
         };
         if let Charge::Given(array) = charge {
+            let [_, ny, nz] = mesh.shape();
+            site.group
+                .agree(Host.require((ny * nz * size_of::<f64>()) as u64).context("reading a plane of the charge"))?;
             problem.check_values(&**array)?;
         }
         Ok(problem)
@@ -99,8 +104,14 @@ impl<'a> Problem<'a> {
 
     /// Fails now if the checks of so many cells would later exhaust this node's memory. Collective.
     pub fn require_room_to_check(&self, cells: usize) -> Result<()> {
-        let on_node = self.group.node().total(cells) as u64;
-        self.group.agree(Host.require(on_node * CHECK_BYTES_PER_CELL).context("checking the result"))
+        let ([nx, ny, nz], (least, most)) = (self.mesh.shape(), CHECK_BYTES_PER_CELL.into_inner());
+        let on_node = (self.group.node().total(cells) as u64).saturating_mul(least);
+        // Slabs on several ranks keep their messages too, and each thread convolves a plane.
+        let copies = if cells < self.mesh.cells() { 2 } else { 1 };
+        let planes = if cells == 0 { 0 } else { rayon::current_num_threads().min(ny + 1) * nx * nz };
+        let on_rank =
+            (cells as u64).saturating_mul(copies * most).saturating_add(planes as u64 * CHECK_BYTES_PER_PLANE_CELL);
+        self.group.agree(Host.require(on_node.max(on_rank)).context("checking the result"))
     }
 
     pub fn charge(&self, block: &Block) -> Result<Vec<f64>> {
@@ -145,6 +156,10 @@ impl<'a> Problem<'a> {
         }
         let Known { expected, .. } =
             known.get_or_insert_with(|| Known { key, expected: reference::solve(solvers, self.mesh, table, charge) });
-        Comparison::within(potential, |index| (expected.potential[index], expected.bound))
+        // The bound lets the errors that all cells cause in one element go the same way, which random signs do not.
+        let cells = self.mesh.cells();
+        let share =
+            Analysis::for_sum(matches!(self.charge, Charge::Generated(_)), cells, cells).share_of_worst_case(cells);
+        Comparison::within(potential, |index| (expected.potential[index], share * expected.bound))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rankproof_gpu::cudarc::driver::sys::{self, CUdeviceptr, CUmemorytype};
 use rankproof_gpu::{Device, During, Result};
-use rankproof_numerics::Memory;
+use rankproof_numerics::{Host, Memory};
 use rankproof_ranks::{Group, mpi};
 
 use crate::mesh::cells_in;
@@ -45,7 +45,7 @@ impl Window {
         let mut window = Self { group: group.split(0), device, arrays, shape, block };
         let opened = handles.iter().filter(|_| !group.is_root()).try_for_each(|handle| window.import(handle));
         // A rank may open the memory and yet be unable to reach it.
-        let reached = opened.and_then(|()| window.get(&mut vec![0.0; cells_in(&window.block)]));
+        let reached = opened.and_then(|()| window.get(&mut Host.zeros(cells_in(&window.block))?));
         group.agree(reached.map_err(Error::from)).inspect_err(|_| _ = window.close())?;
         Ok(window)
     }
