@@ -130,7 +130,7 @@ fn split_diagonal(rows: &Csr) -> Result<Layout<'static>, BackendError> {
             }
         },
     )?;
-    Ok(Layout::Mcsr { diagonal: threads::tabulate(0..rows.row_count(), diagonal_value), rest })
+    Ok(Layout::Mcsr { diagonal: Host.tabulate(0..rows.row_count(), diagonal_value)?, rest })
 }
 
 /// An array with slot s of row i at s·[`pitch`] + i. `write_row(i, put)` calls `put(s, value)` for each entry.

@@ -1,8 +1,11 @@
 //! The cases as the command judges them.
 
-use rankproof_harness::Backend;
-use rankproof_reduce::cases::{Fields, Reduce};
-use rankproof_validation::{Job, RANK_COUNTS, assert_faults_are_located, assert_right_with_promised_bits, on_ranks};
+use rankproof_harness::{Backend, Size};
+use rankproof_reduce::cases::{Fields, Reduce, suite};
+use rankproof_validation::{
+    Job, RANK_COUNTS, assert_faults_are_located, assert_right_with_promised_bits,
+    assert_small_lasting_errors_are_caught, on_ranks,
+};
 
 fn spread(shape: [usize; 3], decades: u8) -> Reduce {
     Reduce::everything(Fields::spread(shape, decades).unwrap())
@@ -28,4 +31,19 @@ fn gpu_cases_have_the_bits_of_the_cpu_and_locate_faults() {
         // Each warp takes several batches.
         assert_right_with_promised_bits(job, &[1, 2], &spread([131, 150, 173], 30));
     });
+}
+
+fn check_sensitivity(job: &Job) {
+    assert_small_lasting_errors_are_caught(job, [Size::Small, Size::Quick].into_iter().flat_map(suite));
+}
+
+#[test]
+fn small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cpu], check_sensitivity);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cuda], check_sensitivity);
 }

@@ -31,6 +31,18 @@ fn bad_input_is_reported_once_and_leaves_the_output() {
 }
 
 #[test]
+fn finite_products_whose_sums_could_overflow_are_refused() {
+    let rankproof = Rankproof::in_scratch();
+    write_npy(&rankproof.path("x.npy"), &[3], &[1.0; 3]);
+    let run = |last_row: &str| {
+        rankproof.write("a.mtx", format!("%%MatrixMarket matrix coordinate real general\n3 3 4\n1 1 1\n{last_row}"));
+        rankproof.run("sparse a.mtx --x x.npy --backend cpu --np 2 --repeat 1")
+    };
+    assert!(run("3 1 1e308\n3 2 1e308\n3 3 -1e308\n").expect_status(2).stderr.contains("could overflow"));
+    run("3 1 1e308\n3 2 inf\n3 3 -1e307\n").expect_status(0);
+}
+
+#[test]
 fn a_wrong_product_is_not_written() {
     let rankproof = with_matrix();
     rankproof.run("sparse a.mtx --output y.npy --backend cpu --inject bitflip@0").expect_status(5);

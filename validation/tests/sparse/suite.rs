@@ -1,9 +1,15 @@
 //! The cases as the command judges them.
 
-use rankproof_harness::Backend;
-use rankproof_sparse::cases::{Input, Sparse};
+use std::assert_matches;
+
+use rankproof_harness::{Backend, Size};
+use rankproof_numerics::{BackendError, Host};
+use rankproof_sparse::cases::{Input, Sparse, suite};
 use rankproof_sparse::{Format, Generator};
-use rankproof_validation::{Job, RANK_COUNTS, assert_faults_are_located, assert_right_with_promised_bits, on_ranks};
+use rankproof_validation::{
+    Job, RANK_COUNTS, assert_faults_are_located, assert_right_with_promised_bits,
+    assert_small_lasting_errors_are_caught, on_ranks,
+};
 
 fn generated(generator: Generator) -> Sparse {
     Sparse::everything(Input::Generated(generator))
@@ -49,4 +55,27 @@ fn generators_have_the_sizes_that_they_state() {
         assert_eq!(entries(Generator::Powerlaw(2)).iter().sum::<usize>(), 4);
         assert!(entries(Generator::Powerlaw(50_000)).iter().all(|count| (50_000..150_000).contains(count)));
     });
+}
+
+fn check_sensitivity(job: &Job) {
+    assert_small_lasting_errors_are_caught(job, [Size::Small, Size::Quick].into_iter().flat_map(suite));
+}
+
+#[test]
+fn small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cpu], check_sensitivity);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_small_lasting_errors_are_caught() {
+    on_ranks(&[Backend::Cuda, Backend::Vendor], check_sensitivity);
+}
+
+#[test]
+fn too_little_memory_keeps_its_type_along_the_chain_and_is_said_once() {
+    let cause = Host.tabulate(0..1 << 50, |index| index).unwrap_err();
+    let error = anyhow::Error::from(rankproof_sparse::Error::from(cause.clone()));
+    assert_matches!(error.root_cause().downcast_ref(), Some(BackendError::OutOfMemory { .. }));
+    assert_eq!(format!("{error:#}"), format!("cannot compute: {cause}"));
 }

@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use rankproof_harness::Site;
-use rankproof_numerics::{Memory, threads};
+use rankproof_numerics::{Host, Memory, threads};
 use rankproof_ranks::{Group, Partition, deadline};
 
 use super::{Fields, Pass};
@@ -69,6 +69,9 @@ impl<'a> Problem<'a> {
         let plane_len = padded_rows * padded_columns;
         let mut field = memory.zeros(padded_planes.saturating_mul(plane_len))?;
         memory.fill(&mut field, f64::NAN)?;
+        // The host holds a slab of each field for the reference, and here one with its ghosts.
+        let slab_len = self.slabs().next().map_or(0, |[planes, ..]| planes.len() * plane_len);
+        Host.require(((self.components() + 1) * slab_len * size_of::<f64>()) as u64)?;
         let (mut start, mut padded) = (GHOSTS * plane_len, Vec::new());
         for slab in self.slabs() {
             let cells = self.fields.read(component, &slab, self.seed);

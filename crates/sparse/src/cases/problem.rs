@@ -1,12 +1,12 @@
 //! The inputs that all formats and backends share, with their reference results.
 
 use std::cell::OnceCell;
-use std::ops::Range;
+use std::ops::{Add, Range};
 
 use anyhow::{Result, bail};
 use rankproof_harness::{BadInput, InputArray, Operands, Site};
 use rankproof_numerics::bounds::exact_integer_bits;
-use rankproof_numerics::{Seeded, threads};
+use rankproof_numerics::{BackendError, ExactSum, Host, Memory, Seeded, threads};
 use rankproof_ranks::{Group, Partition, deadline};
 
 use super::Input;
@@ -17,6 +17,8 @@ pub(super) struct Problem {
     pub name: String,
     pub group: Group,
     pub seed: u64,
+    /// Whether no value is the user's.
+    pub is_generated: bool,
     pub row_blocks: Partition,
     matrix: Option<Matrix>,
     integers: OnceCell<Operand>,
@@ -39,12 +41,37 @@ impl Operand {
         Self { rows, x: Box::new(x), y: OnceCell::new() }
     }
 
-    pub fn x(&self, columns: Range<usize>) -> Vec<f64> {
-        threads::tabulate(columns, &self.x)
+    pub fn x(&self, columns: Range<usize>) -> Result<Vec<f64>, BackendError> {
+        Host.tabulate(columns, &self.x)
     }
 
-    pub fn reference(&self) -> &[Expected] {
-        self.y.get_or_init(|| reference::multiply(&self.rows, &self.x))
+    /// Refuses finite products whose sums could overflow: whether they do would depend on their order. The
+    /// combined step adds up y, so all rows count together. Collective.
+    fn check_range(&self, group: &Group, name: &str) -> Result<(), BadInput> {
+        // Rounding cannot make a sum of magnitudes a hundredth larger.
+        const LARGEST_SUM: f64 = 0.99 * f64::MAX;
+        let Self { rows, x, .. } = self;
+        let of_row = |row: usize| -> f64 {
+            let (columns, values) = rows.row(row);
+            let factors = columns.iter().zip(values).map(|(&column, &value)| (value, x(column as usize)));
+            factors.filter(|(a, x)| a.is_finite() && x.is_finite()).map(|(a, x)| (a * x).abs()).sum()
+        };
+        let own =
+            threads::fold(rows.row_count(), threads::LIGHT_WORK / 64, |piece| piece.map(of_row).sum(), ExactSum::add);
+        if group.sum(&own).round() <= LARGEST_SUM {
+            return Ok(());
+        }
+        Err(BadInput(format!(
+            "{name}: the magnitudes of the products add up to more than {LARGEST_SUM:.2e}, so their sums could overflow; \
+             scale the matrix or x down"
+        )))
+    }
+
+    pub fn reference(&self) -> Result<&[Expected], BackendError> {
+        if self.y.get().is_none() {
+            Host.require((self.rows.row_count() * size_of::<Expected>()) as u64)?;
+        }
+        Ok(self.y.get_or_init(|| reference::multiply(&self.rows, &self.x)))
     }
 }
 
@@ -61,6 +88,7 @@ impl Problem {
                     name,
                     group: group.clone(),
                     seed: *seed,
+                    is_generated: true,
                     row_blocks,
                     matrix: None,
                     integers: OnceCell::new(),
@@ -87,7 +115,7 @@ impl Problem {
         let Rows { partition: row_blocks, local } = rows;
         let (name, reals) = match x {
             Some(x) => {
-                let values = read_x(x, local.column_count())?;
+                let values = group.agree(read_x(x, local.column_count()))?;
                 (format!("{name}, x from {}", x.name()), Operand::new(local, move |column| values[column]))
             }
             None => {
@@ -95,8 +123,20 @@ impl Problem {
                 (name, Operand::new(local, move |column| data.real(column)))
             }
         };
+        let is_generated = x.is_none() && matches!(input, Input::Generated(_));
+        if !is_generated {
+            reals.check_range(group, &name)?;
+        }
         let matrix = Some(Matrix { reals, owned_columns });
-        Ok(Self { name, group: group.clone(), seed: *seed, row_blocks, matrix, integers: OnceCell::new() })
+        Ok(Self {
+            name,
+            group: group.clone(),
+            seed: *seed,
+            is_generated,
+            row_blocks,
+            matrix,
+            integers: OnceCell::new(),
+        })
     }
 
     pub fn has_matrix(&self) -> bool {
@@ -118,7 +158,7 @@ impl Problem {
             (Operands::Reals, _) => Ok(reals),
             (Operands::Integers, Some(integers)) => Ok(integers),
             (Operands::Integers, None) => {
-                let integers = self.with_integers(&reals.rows)?;
+                let integers = self.group.agree(self.with_integers(&reals.rows))?;
                 Ok(self.integers.get_or_init(|| integers))
             }
         }
@@ -156,5 +196,6 @@ fn read_x(x: &dyn InputArray, column_count: usize) -> Result<Vec<f64>> {
             "{name}: the shape is {shape:?}, but the matrix needs a vector of {column_count} elements"
         )));
     }
+    Host.require((column_count * size_of::<f64>()) as u64)?;
     Ok(x.read_all())
 }

@@ -23,7 +23,7 @@ pub(super) struct Product<'a, K: Kernels> {
 impl<'a, K: Kernels> Product<'a, K> {
     pub fn new(kernels: &K, problem: &'a Problem, format: Format, operands: Operands) -> Result<Self> {
         let (memory, operand) = (kernels.memory().clone(), problem.operand(operands)?);
-        let host_x = operand.x(problem.owned_columns());
+        let host_x = problem.group.agree(operand.x(problem.owned_columns()).map_err(anyhow::Error::from))?;
         let matrix =
             Matrix::new(&problem.group, kernels, &operand.rows, host_x.len(), format).map_err(|error| match error {
                 Error::Unsupported(reason) => Unsupported(reason).into(),
@@ -53,9 +53,9 @@ impl<K: Kernels> Trial for Product<'_, K> {
         evidence.exchange("halo", &self.matrix.halo, |sent| {
             Comparison::same_bits(sent, |slot| host_x[requested[slot] as usize])
         })?;
+        let expected = self.operand.reference()?;
         evidence.own("y", &self.memory, &self.y, self.first_row, |y| {
-            let (rows, expected, exact) =
-                (&self.operand.rows, self.operand.reference(), self.operands == Operands::Integers);
+            let (rows, exact) = (&self.operand.rows, self.operands == Operands::Integers);
             Comparison::within(y, |row| {
                 let bound =
                     if exact { 0.0 } else { dot_bound(rows.entries(row).len(), expected[row].sum_of_magnitudes) };

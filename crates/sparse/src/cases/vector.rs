@@ -1,7 +1,7 @@
 use anyhow::Result;
 use rankproof_harness::{Evidence, Fault, ReferenceSum, Trial, Work};
 use rankproof_numerics::bounds::dot_bound;
-use rankproof_numerics::{Comparison, ExactSum, Memory, Seeded, threads};
+use rankproof_numerics::{Analysis, Comparison, ExactSum, Host, Memory, Seeded};
 use rankproof_ranks::Group;
 
 use super::problem::Problem;
@@ -69,6 +69,7 @@ pub(super) struct Operations<K: Kernels> {
     group: Group,
     /// Whether the backend promises the reference's very bits.
     exact: bool,
+    is_generated: bool,
     pub first_index: usize,
     pub host_v: Vec<f64>,
     pub host_w: Vec<f64>,
@@ -82,12 +83,14 @@ impl<K: Kernels> Operations<K> {
         let memory = kernels.memory().clone();
         let [host_v, host_w] = ["sparse v", "sparse w"].map(|name| {
             let data = Seeded::new(problem.seed, name);
-            threads::tabulate(problem.own_rows(), |index| data.real(index))
+            Host.tabulate(problem.own_rows(), |index| data.real(index))
         });
+        let (host_v, host_w) = (host_v?, host_w?);
         Ok(Self {
             vectors: Vectors::new(&problem.group, kernels),
             group: problem.group.clone(),
             exact,
+            is_generated: problem.is_generated,
             first_index: problem.own_rows().start,
             initial_v: memory.upload(&host_v)?,
             v: memory.zeros(host_v.len())?,
@@ -140,8 +143,14 @@ impl<K: Kernels> Operations<K> {
             if self.exact {
                 return own.compare(&reduced.part);
             }
-            let (own, magnitudes) = (own.round(), ReferenceSum::of(of.len(), |index| term(index).abs()).round());
-            Comparison::within(&[reduced.part.round()], |_| (own, dot_bound(roundings, magnitudes)))
+            let analysis = Analysis::for_sum(self.is_generated, roundings, of.len());
+            // Squares have no signs to cancel, so only their roundings do.
+            let bound = match reduction {
+                Reduction::Norm => dot_bound(roundings, own.round()) * analysis.share_of_worst_case(2 * roundings),
+                _ => analysis.bound(roundings, ReferenceSum::of(of.len(), |index| analysis.size(term(index))).round()),
+            };
+            let own = own.round();
+            Comparison::within(&[reduced.part.round()], |_| (own, bound))
         })?;
         evidence.combined(name, &[reduced.value], |value| {
             // The parts have just been checked, and adding them up is exact on every backend.

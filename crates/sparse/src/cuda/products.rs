@@ -1,7 +1,7 @@
 //! Each layout on the device, with the kernel that multiplies by it.
 
 use rankproof_gpu::{Device, DeviceBuffer, DeviceSlice, Grid, Kernel, Parameter, Result, WARP, launch};
-use rankproof_numerics::{Element, Memory, threads};
+use rankproof_numerics::{Element, Host, Memory};
 
 use super::strips::DeviceStrips;
 use super::tiles::{LongRow, Tile, Tiling};
@@ -152,7 +152,7 @@ impl Part {
         let tiling = Tiling::new(rows, wanted);
         // A tile subtracts its own first entry, so the low halves are enough for any number of entries.
         let needed_rows = if tiling.tiles.is_empty() { 0 } else { rows.row_count() };
-        let offsets = threads::tabulate(0..needed_rows, |row| rows.offsets()[row] as u32);
+        let offsets = Host.tabulate(0..needed_rows, |row| rows.offsets()[row] as u32)?;
         Self::rows(device, kernel, tiling, &offsets, rows, diagonal)
     }
 
@@ -193,7 +193,7 @@ impl Part {
             return Ok(vec![Self::ell(device, rows, ell)?, Self::coo(device, "coo_added", coo, near_entries)?]);
         }
         let rest = DeviceRest {
-            starts: device.upload(&threads::tabulate(0..rows, |row| offsets[row] as u32))?,
+            starts: device.upload(&Host.tabulate(0..rows, |row| offsets[row] as u32)?)?,
             rows: device.upload(&coo.rows)?,
             columns: device.upload(coo.entries.columns())?,
             values: device.upload(coo.entries.values())?,
