@@ -27,7 +27,7 @@ pub use case::{Case, Length, Operands, Remarks, Trial, Unsupported, Work};
 pub use evidence::Evidence;
 pub use fault::{Fault, FaultKind, Injection};
 pub use input::{BadInput, InputArray};
-pub use placement::{Placement, Placement as Site, Share};
+pub use placement::{Placement, Share};
 pub use plan::Plan;
 pub use rankproof_gpu::Library;
 pub use rankproof_report::{Backend, Limit, SameBits};

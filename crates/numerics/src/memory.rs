@@ -137,6 +137,16 @@ impl Host {
     pub fn free_bytes() -> u64 {
         crate::host_limits::free_bytes()
     }
+
+    /// [`threads::tabulate`], if the values fit.
+    pub fn tabulate<T: Send>(
+        &self,
+        indices: Range<usize>,
+        value: impl Fn(usize) -> T + Sync,
+    ) -> Result<Vec<T>, BackendError> {
+        self.require((indices.len() as u64).saturating_mul(size_of::<T>() as u64))?;
+        Ok(threads::tabulate(indices, value))
+    }
 }
 
 /// Huge pages make first touches and scattered reads several times cheaper. It is only advice.

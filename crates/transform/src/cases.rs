@@ -57,6 +57,7 @@ impl Workload for Transform {
     }
 
     fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn Problem + 'a>> {
+        self.inputs.check_range(&placement.group)?;
         Ok(Box::new(Loaded { transform: self, placement }))
     }
 }
