@@ -19,7 +19,7 @@ pub fn judge(placement: &Placement, workload: &dyn Workload, injection: Option<I
 
 /// `workload` passes on each of these rank counts, and every result keeps the bits that it promises.
 pub fn assert_right_with_promised_bits(job: &Job, counts: &[usize], workload: &dyn Workload) {
-    let reports = job.on_counts(counts, |site| judge(site, workload, None).0);
+    let reports = job.on_counts(counts, |placement| judge(placement, workload, None).0);
     let mut digests = BTreeMap::new();
     for report in reports.iter().filter(|_| job.world.group.is_root()) {
         let reasons: Vec<_> =
@@ -38,7 +38,7 @@ pub fn assert_right_with_promised_bits(job: &Job, counts: &[usize], workload: &d
 pub fn assert_faults_are_located(job: &Job, workload: &dyn Workload) {
     let faults = [(FaultKind::Bitflip, 0), (FaultKind::Bitflip, 2), (FaultKind::Nan, 1)];
     for (kind, rank) in faults {
-        let runs = job.on_counts(&[3], |site| judge(site, workload, Some(Injection::new(kind, rank))));
+        let runs = job.on_counts(&[3], |placement| judge(placement, workload, Some(Injection::new(kind, rank))));
         for (report, output) in runs.iter().filter(|_| job.world.group.is_root()) {
             assert_eq!((report.verdict, output), (Verdict::Wrong, &None), "{kind}@{rank}");
             for case in report.checked_cases() {

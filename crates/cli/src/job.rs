@@ -96,7 +96,7 @@ pub trait Job {
 pub struct Files<'a> {
     pub inputs: Vec<&'a mut PathBuf>,
     /// `--output`.
-    pub array: Option<&'a mut PathBuf>,
+    pub array: Option<&'a Path>,
     /// `--csv`.
     pub csv: Option<&'a Path>,
 }

@@ -27,6 +27,8 @@ pub struct Case {
     pub speed: Option<Speed>,
     /// Whether it is a product, and so runs on [`Operands::Integers`] first.
     pub is_product: bool,
+    /// Whether rounding analysis allows no bound that is tight enough to show `--inject drift`.
+    pub hides_drift: bool,
     /// The id of the `vendor` case that does the same job, if that is not `id`.
     pub vendor_id: Option<String>,
     /// How long it runs.
@@ -58,6 +60,7 @@ impl Case {
             limit: Some(Limit::Copy),
             speed: None,
             is_product: false,
+            hides_drift: false,
             vendor_id: None,
             length: Length::Repeats(21),
             least_ranks: 1,

@@ -174,9 +174,15 @@ impl FaultKind {
         if self == Self::F32 {
             return values.iter_mut().for_each(|value| *value = self.damaged(*value));
         }
-        // Most faults leave a NaN or a zero as it is, so the nearest other number is changed.
+        // Most faults leave a NaN or a zero as it is, and no bound can show a relative error in a value that has
+        // cancelled. So the fault goes into the first from the middle on that has at least the usual size.
+        const SAMPLE: usize = 64;
         let middle = values.len() / 2;
-        let victim = (middle..values.len()).chain(0..middle).find(|&index| values[index].abs() > 0.0).unwrap_or(middle);
+        let numbers = (middle..values.len()).chain(0..middle).filter(|&index| values[index].abs() > 0.0);
+        let mut sizes: Vec<f64> = numbers.clone().take(SAMPLE).map(|index| values[index].abs()).collect();
+        sizes.sort_by(f64::total_cmp);
+        let least = sizes.get(sizes.len() / 2).filter(|_| matches!(self, Self::RelativeError(_))).unwrap_or(&0.0);
+        let victim = numbers.clone().find(|&index| values[index].abs() >= *least).unwrap_or(middle);
         values[victim] = self.damaged(values[victim]);
     }
 }

@@ -20,6 +20,9 @@ use problem::Problem;
 use product::Product;
 use vector::{Operation, Operations, VectorTrial};
 
+/// Up to this length, the bound of a sum in any order is under a quarter of 2⁻³⁶ of its usual size.
+const LONGEST_SENSITIVE_SUM: usize = 1 << 17;
+
 /// Products with one matrix, and operations on vectors as long as its y.
 pub struct Sparse {
     /// The matrix.
@@ -84,10 +87,17 @@ impl Sparse {
             Task::Combined => ("combined".into(), SameBits::RankCounts, SameBits::Never),
         };
         let vendor_lacks_it = matches!(task, Task::Product(format) if !Vendor::FORMATS.contains(&format));
+        // cuBLAS promises no order, so the bound of its sums grows with their length.
+        let is_long = match self.input {
+            Input::Vectors(length) => length > LONGEST_SENSITIVE_SUM,
+            Input::Generated(generator) => generator.order().is_ok_and(|order| order > LONGEST_SENSITIVE_SUM),
+            Input::File(_) => true,
+        };
         let is_vendor = backend == Backend::Vendor;
         Case {
             same_bits: if is_vendor { vendors } else { ours },
             is_product: !matches!(task, Task::Vector(_)),
+            hides_drift: is_vendor && matches!(task, Task::Vector(Operation::Reduce(_))) && is_long,
             vendor_id: vendor_lacks_it.then(|| "sparse/spmv/csr".into()),
             needs: if is_vendor { &[Library::Cublas, Library::Cusparse] } else { &[] },
             ..Case::new(format!("sparse/{name}"), backend, self.input.to_string())

@@ -41,7 +41,7 @@ impl Generator {
         Ok(Rows { local: group.agree(local.map_err(Error::from))?, partition })
     }
 
-    fn order(self) -> Result<usize, String> {
+    pub(crate) fn order(self) -> Result<usize, String> {
         let order = match self {
             Self::Stencil7(side) | Self::Stencil27(side) => side.saturating_pow(3),
             Self::Powerlaw(order) => order,

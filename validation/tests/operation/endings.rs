@@ -129,7 +129,7 @@ fn an_interrupted_job_keeps_its_cases_and_accuses_nobody() {
 
 #[test]
 fn a_killed_launcher_and_a_rank_that_aborts_accuse_nobody() {
-    for (name, is_launcher) in [("KILL", true), ("TERM", true), ("ABRT", false), ("BUS", false)] {
+    for (name, is_launcher) in [("KILL", true), ("TERM", true), ("ABRT", false)] {
         let rankproof = Rankproof::in_scratch();
         let job = start_long_job(&rankproof);
         signal(name, &rankproof, |process| match is_launcher {

@@ -147,10 +147,10 @@ fn check_misuse<K: Kernels>(group: &Group, kernels: &K) {
 }
 
 fn check_known_answers<K: Kernels>(job: &Job, kernels: &K) {
-    job.on_counts(&[1], |site| check_gaussian(&site.group, kernels));
-    job.on_counts(&[2], |site| {
-        check_corners(&site.group, kernels);
-        check_misuse(&site.group, kernels);
+    job.on_counts(&[1], |placement| check_gaussian(&placement.group, kernels));
+    job.on_counts(&[2], |placement| {
+        check_corners(&placement.group, kernels);
+        check_misuse(&placement.group, kernels);
     });
 }
 
@@ -196,10 +196,10 @@ fn gpu_known_answers_hold_and_misuse_strands_nobody() {
 fn gpu_memory_is_at_most_64_bytes_for_each_cell() {
     let _alone = crate::GPU.write();
     on_ranks(&[Backend::Cuda], |job| {
-        job.on_counts(&[1], |site| {
-            let (mesh, device) = (Mesh::new([256; 3], [1.0; 3]).unwrap(), site.device());
+        job.on_counts(&[1], |placement| {
+            let (mesh, device) = (Mesh::new([256; 3], [1.0; 3]).unwrap(), placement.device());
             let before = device.free_bytes().unwrap();
-            let mut solver = Slabs::new(&site.group, &Cuda::new(device).unwrap(), mesh, 0..256).unwrap();
+            let mut solver = Slabs::new(&placement.group, &Cuda::new(device).unwrap(), mesh, 0..256).unwrap();
             let (charge, mut potential) = (device.zeros(mesh.cells()).unwrap(), device.zeros(mesh.cells()).unwrap());
             solver.solve(&charge, &mut potential).unwrap();
             let per_cell = (before - device.free_bytes().unwrap()) as f64 / mesh.cells() as f64;

@@ -99,9 +99,9 @@ fn both_ways<K: Kernels>(group: &Group, kernels: &K, block: Block, fields: &[Vec
 /// Every way gives the bits of one CPU by itself, and those are the reference's.
 fn check_sample<K: Kernels>(job: &Job, alone: &Group, kernels: &K, sample: Sample) -> Result<()> {
     let fields = [0, 1, 2].map(|component| sample.field(component));
-    let runs = job.on_counts(&RANK_COUNTS, |site| {
-        let (block, own) = sample.lay_out(&site.group, &fields);
-        both_ways(&site.group, kernels, block, &own)
+    let runs = job.on_counts(&RANK_COUNTS, |placement| {
+        let (block, own) = sample.lay_out(&placement.group, &fields);
+        both_ways(&placement.group, kernels, block, &own)
     });
     let slices = fields.each_ref().map(Vec::as_slice);
     let plain = Grid::new(alone, &Cpu, Block::contiguous(fields[0].len()))?.all(slices)?;
@@ -175,13 +175,13 @@ fn check_squares_out_of_range<K: Kernels>(alone: &Group, kernels: &K) {
 
 fn check_one_nan<K: Kernels>(job: &Job, kernels: &K) {
     const CELLS: usize = 2500;
-    job.on_counts(&[3], |site| {
+    job.on_counts(&[3], |placement| {
         for (rank, cell) in (0..3).flat_map(|rank| [0, CELLS / 2, CELLS - 1].map(|cell| (rank, cell))) {
             let mut fields = [0.5, 0.25, 2.0].map(|value| vec![value; CELLS]);
-            if rank == site.group.rank() {
+            if rank == placement.group.rank() {
                 fields[0][cell] = f64::NAN;
             }
-            let results = both_ways(&site.group, kernels, Block::contiguous(CELLS), &fields);
+            let results = both_ways(&placement.group, kernels, Block::contiguous(CELLS), &fields);
             assert!(results.iter().flat_map(|results| results.0).all(f64::is_nan), "{rank} {cell}: {results:?}");
         }
     });
@@ -223,12 +223,12 @@ fn gpu_results_are_exact_in_any_layout() {
 #[ignore = "needs a GPU"]
 fn gpu_sums_outlast_their_bins() {
     on_ranks(&[Backend::Cuda], |job| {
-        job.on_counts(&[1], |site| {
-            let (device, cuda) = (site.device(), Cuda::new(site.device()).unwrap());
+        job.on_counts(&[1], |placement| {
+            let (device, cuda) = (placement.device(), Cuda::new(placement.device()).unwrap());
             // A stride of 0 makes many cells of few elements: more than a launch or a bin takes.
             let field = device.upload(&[0.75, 1.25, 1.0]).unwrap();
             let block = Block::strided(0, [3, 1 << 31, 1], [1, 0, 0]).unwrap();
-            let grid = Grid::new(&site.group, &cuda, block).unwrap();
+            let grid = Grid::new(&placement.group, &cuda, block).unwrap();
             let sums =
                 [grid.scalar(Kind::Sum, &field).unwrap(), grid.all([&field; 3]).unwrap()[Reduction::Scalar(Kind::Sum)]];
             assert_eq!(sums, [grid.cells() as f64; 2]);

@@ -4,14 +4,14 @@
 use std::path::PathBuf;
 
 use approx::assert_abs_diff_eq;
-use rankproof_harness::{Backend, ReferenceSum, Site};
+use rankproof_harness::{Backend, Placement, ReferenceSum};
 use rankproof_sparse::{Cpu, Cuda, Error, Kernels, Vendor, market, reference};
 use rankproof_validation::{Job, on_ranks};
 
 use crate::multiply;
 
-fn check_file<K: Kernels>(site: &Site, kernels: &K, path: PathBuf, expected: &[&str]) {
-    let group = &site.group;
+fn check_file<K: Kernels>(placement: &Placement, kernels: &K, path: PathBuf, expected: &[&str]) {
+    let group = &placement.group;
     let rows = match market::read(group, &path) {
         Err(error) if expected[3] == "complex" => {
             return assert!(error.to_string().contains("complex values"), "{error}");
@@ -48,7 +48,7 @@ fn check_collection<K: Kernels>(job: &Job, kernels: &K) {
     let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
     assert!(table.lines().count() > 1, "the table is empty");
     for fields in table.lines().skip(1).map(|line| line.split('\t').collect::<Vec<_>>()) {
-        job.on_counts(&[1, 3, 8], |site| check_file(site, kernels, folder.join(fields[0]), &fields[1..]));
+        job.on_counts(&[1, 3, 8], |placement| check_file(placement, kernels, folder.join(fields[0]), &fields[1..]));
     }
 }
 

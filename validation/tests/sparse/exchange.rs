@@ -12,9 +12,9 @@ fn a_panic_leaves_an_exchange_only_after_its_messages_have_arrived() {
     // MPI moves a message this long only while it is waited for.
     const LEN: usize = 1 << 18;
     on_ranks(&[Backend::Cpu], |job| {
-        job.on_counts(&[2], |site| {
+        job.on_counts(&[2], |placement| {
             let messages = Partition::even(2 * LEN, 2);
-            let mut exchange = Exchange::new(&site.group, &Host, messages.clone(), messages).unwrap();
+            let mut exchange = Exchange::new(&placement.group, &Host, messages.clone(), messages).unwrap();
             exchange.outbox_mut().fill(1.0);
             // Unlike `panic!`, this does not call the hook that ends a test's job.
             let outcome = catch_unwind(AssertUnwindSafe(|| exchange.run(|| -> () { resume_unwind(Box::new(())) })));

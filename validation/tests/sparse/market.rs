@@ -16,14 +16,14 @@ fn read(job: &Job, name: &str, bytes: impl AsRef<[u8]>) -> Result<Entries, Strin
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).unwrap();
-    let results = job.on_counts(&[1, 3], |site| {
-        let rows = market::read(&site.group, &path)
+    let results = job.on_counts(&[1, 3], |placement| {
+        let rows = market::read(&placement.group, &path)
             .map_err(|error| error.to_string().rsplit_once('/').unwrap().1.to_string())?;
-        let own = rows.partition.range(site.group.rank()).enumerate().flat_map(|(local, row)| {
+        let own = rows.partition.range(placement.group.rank()).enumerate().flat_map(|(local, row)| {
             let (columns, values) = rows.local.row(local);
             columns.iter().zip(values).map(move |(&column, &value)| (row, column, value))
         });
-        Ok(site.group.all_gather(&own.collect::<Entries>()).concat())
+        Ok(placement.group.all_gather(&own.collect::<Entries>()).concat())
     });
     assert!(results.windows(2).all(|pair| pair[0] == pair[1]), "{name} depends on the rank count");
     job.world.group.broadcast(0, results.into_iter().next())

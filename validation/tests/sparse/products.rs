@@ -137,8 +137,9 @@ impl Example {
 fn check<K: Kernels>(job: &Job, kernels: &K, counts: &[usize], same_bits: bool, example: Example) -> Result<()> {
     let whole = example.block(0..example.rows);
     let x: Vec<f64> = (0..example.columns).map(|column| example.x(column)).collect();
-    let on_cpu = job.on_counts(&[1], |site| multiply(&site.group, &Cpu, &whole, &x, Format::Csr).unwrap());
-    let products = job.on_counts(counts, |site| (site.group.size(), example.products(&site.group, kernels)));
+    let on_cpu = job.on_counts(&[1], |placement| multiply(&placement.group, &Cpu, &whole, &x, Format::Csr).unwrap());
+    let products =
+        job.on_counts(counts, |placement| (placement.group.size(), example.products(&placement.group, kernels)));
     let Some(on_cpu) = on_cpu.first() else { return Ok(()) };
 
     let expected = reference::multiply(&whole, |column| x[column]);
@@ -191,7 +192,7 @@ fn gpu_every_format_matches_the_reference() {
 /// A band that is large enough for `auto` to slice, with a few long rows that it cannot.
 fn check_mixed_rows<K: Kernels>(job: &Job, kernels: &K) {
     const ORDER: usize = 300_001;
-    job.on_counts(&[1], |site| {
+    job.on_counts(&[1], |placement| {
         let data = Seeded::new(1, "values");
         let (mut offsets, mut columns) = (vec![0], Vec::new());
         for row in 0..ORDER {
@@ -202,16 +203,16 @@ fn check_mixed_rows<K: Kernels>(job: &Job, kernels: &K) {
         let values = (0..columns.len()).map(|entry| data.real(entry)).collect();
         let rows = Csr::new(ORDER, offsets, columns, values).unwrap();
         let x: Vec<f64> = (0..ORDER).map(|column| data.child(0).real(column)).collect();
-        let expected = multiply(&site.group, &Cpu, &rows, &x, Format::Csr).unwrap();
-        assert!(multiply(&site.group, kernels, &rows, &x, Format::Auto).unwrap() == expected);
+        let expected = multiply(&placement.group, &Cpu, &rows, &x, Format::Csr).unwrap();
+        assert!(multiply(&placement.group, kernels, &rows, &x, Format::Auto).unwrap() == expected);
     });
 }
 
 /// Enough scattered entries for `auto` to store them in strips, with some of x infinite.
 fn check_scattered_rows(job: &Job, cuda: &Cuda) {
     const ORDER: usize = 700_001;
-    job.on_counts(&[1], |site| {
-        let (group, data) = (&site.group, Seeded::new(1, "x"));
+    job.on_counts(&[1], |placement| {
+        let (group, data) = (&placement.group, Seeded::new(1, "x"));
         let rows = Generator::Powerlaw(ORDER).generate(group, 1).unwrap().local;
         let x: Vec<f64> =
             (0..ORDER).map(|column| if column % 200_000 == 0 { f64::INFINITY } else { data.real(column) }).collect();

@@ -38,9 +38,11 @@ fn vectors() -> impl Strategy<Value = Vec<f64>> {
 fn check_sums<K: Kernels>(job: &Job, kernels: &K, v: Vec<f64>) -> Result<()> {
     let factors = Seeded::new(1, "w");
     let w: Vec<f64> = (0..v.len()).map(|index| factors.real(index)).collect();
-    let results = job.on_counts(&RANK_COUNTS, |site| {
-        let (own, vectors) =
-            (Partition::even(v.len(), site.group.size()).range(site.group.rank()), Vectors::new(&site.group, kernels));
+    let results = job.on_counts(&RANK_COUNTS, |placement| {
+        let (own, vectors) = (
+            Partition::even(v.len(), placement.group.size()).range(placement.group.rank()),
+            Vectors::new(&placement.group, kernels),
+        );
         let [v, w] = [&v, &w].map(|values| kernels.memory().upload(&values[own.clone()]).unwrap());
         [vectors.sum(&v).unwrap(), vectors.dot(&v, &w).unwrap()]
     });

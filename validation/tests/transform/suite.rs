@@ -1,6 +1,6 @@
 //! The cases as the command judges them.
 
-use rankproof_harness::{Backend, FaultKind, Injection, Site, Size};
+use rankproof_harness::{Backend, FaultKind, Injection, Placement, Size};
 use rankproof_report::Verdict;
 use rankproof_transform::cases::{Transform, suite};
 use rankproof_transform::{Gram, Workers};
@@ -43,16 +43,16 @@ fn a_rank_that_cannot_give_its_sum_strands_nobody() {
 fn gpu_cases_are_right_and_locate_faults() {
     on_ranks(&[Backend::Cuda, Backend::Vendor], |job| {
         check_results_and_blame(job);
-        job.on_counts(&[1], |site| {
-            let devices = vec![site.device().clone(), site.device().fork().unwrap()];
-            let site = Site { devices, ..site.clone() };
+        job.on_counts(&[1], |placement| {
+            let devices = vec![placement.device().clone(), placement.device().fork().unwrap()];
+            let placement = Placement { devices, ..placement.clone() };
             let pinned = Transform::generated([9, 30, 40]).in_pinned_memory();
-            let report = judge(&site, &pinned, None).0;
+            let report = judge(&placement, &pinned, None).0;
             assert_eq!(report.verdict, Verdict::Pass);
             assert!(report.cases.iter().all(|case| case.counts.values().eq(&[5, 4])));
 
-            // The fault strikes the middle item, which is the first worker's last.
-            let report = judge(&site, &pinned, Some(Injection::new(FaultKind::Nan, 0))).0;
+            // The fault is in the middle item, which is the first worker's last.
+            let report = judge(&placement, &pinned, Some(Injection::new(FaultKind::Nan, 0))).0;
             assert_eq!(report.cases[0].failures[0].worker.as_deref(), Some("gpu 0"));
         });
     });

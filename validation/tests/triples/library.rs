@@ -71,10 +71,10 @@ fn check_sizes<K: Kernels>(job: &Job, kernels: &K, cases: u32) {
 /// With room for one tile's slices only, the energy keeps its bits, again and again.
 fn check_streaming<K: Kernels>(job: &Job, kernels: &K) {
     let inputs = Generated::reals(Shape::new(7, 29).unwrap(), 5);
-    job.on_counts(&[1, 3], |site| {
+    job.on_counts(&[1, 3], |placement| {
         let with = |slice_bytes| Options { slice_bytes: Some(slice_bytes), ..Options::default() };
         let [mut resident, mut streamed] =
-            [1 << 26, 0].map(|bytes| Triples::with_options(&site.group, kernels, &inputs, with(bytes)).unwrap());
+            [1 << 26, 0].map(|bytes| Triples::with_options(&placement.group, kernels, &inputs, with(bytes)).unwrap());
         assert_eq!((resident.is_streamed(), streamed.is_streamed()), (false, true));
         let expected = resident.energy().unwrap().to_bits();
         assert_eq!([(); 2].map(|()| streamed.energy().unwrap().to_bits()), [expected; 2]);
@@ -90,13 +90,16 @@ fn w_and_the_energy_follow_their_definitions() {
 fn neither_streaming_nor_threads_change_a_bit() {
     on_ranks(&[Backend::Cpu], |job| {
         check_streaming(job, &Cpu);
-        job.on_counts(&[1], |site| {
+        job.on_counts(&[1], |placement| {
             let inputs = Generated::reals(Shape::new(9, 26).unwrap(), 2);
-            let mut triples = Triples::new(&site.group, &Cpu, &inputs).unwrap();
+            let mut triples = Triples::new(&placement.group, &Cpu, &inputs).unwrap();
             let few = triples.energy().unwrap();
             let pool = rayon::ThreadPoolBuilder::new().num_threads(5).use_current_thread().build().unwrap();
             assert_eq!(rayon::current_num_threads(), pool.current_num_threads());
-            assert_eq!(Triples::new(&site.group, &Cpu, &inputs).unwrap().energy().unwrap().to_bits(), few.to_bits());
+            assert_eq!(
+                Triples::new(&placement.group, &Cpu, &inputs).unwrap().energy().unwrap().to_bits(),
+                few.to_bits()
+            );
         });
     });
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use approx::assert_abs_diff_eq;
 use ndarray::{ArrayD, ArrayView, Dimension, IxDyn};
-use rankproof_harness::{Backend, Site};
+use rankproof_harness::{Backend, Placement};
 use rankproof_triples::{Arrays, Cpu, Cuda, Kernels, Shape, Tensor, Terms, Triples, Vendor, reference};
 use rankproof_validation::{Job, on_ranks, write_npy};
 
@@ -76,7 +76,8 @@ fn the_reference_gives_pyscfs_energy_and_numpys_samples() {
 
 fn check_energy<K: Kernels>(job: &Job, kernels: &K) {
     let water = Water::load();
-    let energy = |site: &Site| Triples::new(&site.group, kernels, &water.arrays()).unwrap().energy().unwrap();
+    let energy =
+        |placement: &Placement| Triples::new(&placement.group, kernels, &water.arrays()).unwrap().energy().unwrap();
     let energies = job.on_counts(&[1, 3, 8], energy);
     assert_abs_diff_eq!(energies[0], PYSCF_ENERGY, epsilon = TOLERANCE);
     assert!(energies.iter().all(|energy| energy.to_bits() == energies[0].to_bits()), "{energies:?}");

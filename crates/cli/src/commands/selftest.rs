@@ -89,7 +89,7 @@ impl Job for Selftest {
         for family in Family::chosen(&self.only) {
             let (name, plan_at) = (&family.to_string(), |size| {
                 let mut plan = self.options.plan().then_all(Stage::Together, family.workloads(size));
-                plan.retain(|case, _| case.least_ranks <= ranks);
+                plan.retain(|case, _| case.least_ranks <= ranks && !case.hides_drift);
                 plan
             });
             selftest::Selftest { runner, name, backend, plan: &plan_at(Size::Small) }.wrong_values()?;

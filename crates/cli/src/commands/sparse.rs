@@ -47,7 +47,7 @@ impl Job for Sparse {
     }
 
     fn files(&mut self) -> Files<'_> {
-        Files { inputs: self.matrix.iter_mut().chain(&mut self.x).collect(), array: self.output.as_mut(), csv: None }
+        Files { inputs: self.matrix.iter_mut().chain(&mut self.x).collect(), array: self.output.as_deref(), csv: None }
     }
 
     fn finish(&self, report: &mut Report, _: bool) -> Result<()> {

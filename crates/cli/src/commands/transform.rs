@@ -62,7 +62,7 @@ impl Job for Transform {
                 .into_iter()
                 .flatten()
                 .collect(),
-            array: self.output.as_mut(),
+            array: self.output.as_deref(),
             csv: None,
         }
     }

@@ -49,11 +49,19 @@ pub enum Order {
 pub struct Start {
     /// The user's command line.
     pub arguments: Vec<OsString>,
-    /// Paths in it that are streams, each with the file that stands in for it.
-    pub stand_ins: Vec<(OsString, OsString)>,
+    pub stand_ins: StandIns,
     /// Why the collector refuses the command. The ranks of a launcher must still meet, to end together.
     pub refusal: Option<String>,
     pub timeout: Duration,
+}
+
+/// The files that the ranks use in place of streams.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StandIns {
+    /// Each input that is a stream, with its copy.
+    pub inputs: Vec<(OsString, OsString)>,
+    /// For `--output`.
+    pub array: Option<OsString>,
 }
 
 /// One end of a socket. Clones share it.

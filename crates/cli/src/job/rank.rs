@@ -67,13 +67,13 @@ pub fn run(job_of: impl FnOnce(&[OsString]) -> Box<dyn Job>) -> u8 {
 
 /// Returns the file of `--output`.
 fn use_stand_ins(job: &mut dyn Job, start: &Start) -> Option<PathBuf> {
-    let mut files = job.files();
-    for path in files.inputs.iter_mut().chain(&mut files.array) {
-        if let Some((_, file)) = start.stand_ins.iter().find(|(stream, _)| stream == path.as_os_str()) {
-            **path = file.into();
+    let files = job.files();
+    for path in files.inputs {
+        if let Some((_, copy)) = start.stand_ins.inputs.iter().find(|(stream, _)| stream == path.as_os_str()) {
+            *path = copy.into();
         }
     }
-    files.array.cloned()
+    start.stand_ins.array.as_ref().map(PathBuf::from).or(files.array.map(PathBuf::from))
 }
 
 /// What a rank has claimed. It outlives an error, because a GPU's context keeps the cause of one.

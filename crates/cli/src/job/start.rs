@@ -33,7 +33,7 @@ const GRACE: Duration = Duration::from_secs(10);
 
 /// The job's exit status. An error means that nothing ran.
 pub fn run(mut job: Box<dyn Job>, arguments: Vec<OsString>) -> Result<u8> {
-    let mut start = Start { arguments, stand_ins: Vec::new(), refusal: None, timeout: job.options().timeout };
+    let mut start = Start { arguments, stand_ins: Default::default(), refusal: None, timeout: job.options().timeout };
     let (own_rank, mut workspace) = (launch::launcher_rank(), Workspace::default());
     if job.only_lists() {
         return if own_rank.unwrap_or(0) == 0 { list(&*job) } else { Ok(0) };
@@ -85,7 +85,7 @@ fn open_files(job: &mut dyn Job, blank: &Report, workspace: &mut Workspace) -> R
     job.options().check().and_then(|()| job.check_arguments())?;
     let report_flags = job.options().outputs.clone();
     let files = job.files();
-    let array = files.array.as_deref().map(|path| Request { flag: "--output", path, kind: Kind::Array });
+    let array = files.array.map(|path| Request { flag: "--output", path, kind: Kind::Array });
     let csv = files.csv.map(|path| Request { flag: "--csv", path, kind: Kind::Csv });
     let inputs: Vec<&Path> = files.inputs.iter().map(|path| path.as_path()).collect();
     let mut destinations = outputs::claim(report_flags.requests().chain(array).chain(csv), &inputs)?;
@@ -100,7 +100,7 @@ fn open_files(job: &mut dyn Job, blank: &Report, workspace: &mut Workspace) -> R
         ensure!(is_one_rank, "{} is a pipe, which the ranks of a launcher cannot share; name a file", stream.display());
         workspace.copy_input(stream)?;
     }
-    let with_stand_in = |array: Destination| workspace.stand_in_for(&array.path).map(|file| (array, file));
+    let with_stand_in = |array: Destination| workspace.stand_in_for_array().map(|file| (array, file));
     Ok(Outputs { reports, csv, array: array.filter(Destination::is_stream).map(with_stand_in).transpose()? })
 }
 

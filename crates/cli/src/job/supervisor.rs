@@ -225,8 +225,8 @@ impl Supervisor {
         let ending = Ending::of_rank(self.rank, cause, message, self.case.clone());
         let is_heard = self.tell_collector(&Message::Event(Event::Observed(Observation::Ending(ending.clone()))));
         if !is_heard {
-            terminal::print_line(&format!("error: {ending} (rank {} on {})", self.rank, machine::host_name()));
             thread::sleep(HEAD_START);
+            terminal::print_line(&format!("error: {ending} (rank {} on {})", self.rank, machine::host_name()));
         }
         // The collector's host may be cut off before it answers.
         let patience = if is_heard { 2 * self.timeout + GRACE } else { Duration::ZERO };

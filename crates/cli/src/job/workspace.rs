@@ -2,7 +2,6 @@
 //!
 //! A pipe can be read only once, and a launcher passes no descriptor on, so the ranks get files instead.
 
-use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -11,14 +10,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use super::channel::StandIns;
 use crate::outputs;
 
 /// The folder is made at its first use, and removed with this.
 #[derive(Default)]
 pub struct Workspace {
     folder: Option<TempDir>,
-    /// Each stream's path, with the file that stands in for it.
-    pub stand_ins: Vec<(OsString, OsString)>,
+    pub stand_ins: StandIns,
 }
 
 impl Workspace {
@@ -33,20 +32,21 @@ impl Workspace {
         Ok(self.folder.insert(folder).path())
     }
 
-    /// A new path that the ranks use for `stream`. It ends in the same name, which reports show.
-    pub fn stand_in_for(&mut self, stream: &Path) -> Result<PathBuf> {
-        let number = self.stand_ins.len();
-        let folder = self.folder()?.join(number.to_string());
-        fs::create_dir(&folder)?;
-        let file = folder.join(stream.file_name().unwrap_or_default());
-        self.stand_ins.push((stream.into(), file.clone().into()));
-        Ok(file)
+    /// The file that rank 0 writes in place of the stream of `--output`.
+    pub fn stand_in_for_array(&mut self) -> Result<PathBuf> {
+        let file = self.folder()?.join("output.npy");
+        Ok(self.stand_ins.array.insert(file.into()).as_os_str().into())
     }
 
     /// Reads `stream` to its end, into a file that stands in for it.
     pub fn copy_input(&mut self, stream: &Path) -> Result<()> {
-        if self.stand_ins.iter().all(|(known, _)| known != stream) {
-            let file = self.stand_in_for(stream)?;
+        if self.stand_ins.inputs.iter().all(|(known, _)| known != stream) {
+            let number = self.stand_ins.inputs.len();
+            let folder = self.folder()?.join(number.to_string());
+            fs::create_dir(&folder)?;
+            // Reports show the name.
+            let file = folder.join(stream.file_name().unwrap_or_default());
+            self.stand_ins.inputs.push((stream.into(), file.clone().into()));
             let copied = File::open(outputs::as_input(stream))
                 .and_then(|mut from| io::copy(&mut from, &mut File::create(&file)?));
             copied.with_context(|| format!("cannot copy {} to {}", stream.display(), file.display()))?;

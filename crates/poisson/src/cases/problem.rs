@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Context, Result};
-use rankproof_harness::{BadInput, InputArray, Site};
+use rankproof_harness::{BadInput, InputArray, Placement};
 use rankproof_numerics::{Analysis, Comparison, Digest, Host, Memory, Seeded, threads};
 use rankproof_ranks::{Group, Partition, deadline};
 
@@ -39,22 +39,23 @@ struct Known {
 
 impl<'a> Problem<'a> {
     /// Collective.
-    pub fn load(site: &Site, poisson: &'a Poisson) -> Result<Self> {
+    pub fn load(placement: &Placement, poisson: &'a Poisson) -> Result<Self> {
         let Poisson { charge, rebuild_green, .. } = poisson;
         deadline::enter("reading the charge");
         let (mesh, _) = poisson.describe()?;
         let problem = Self {
-            group: site.group.clone(),
+            group: placement.group.clone(),
             mesh,
             rebuild_green: *rebuild_green,
-            planes: Partition::even(mesh.shape()[0], site.group.size()),
+            planes: Partition::even(mesh.shape()[0], placement.group.size()),
             charge,
-            generated: Seeded::new(site.seed, "poisson charge"),
+            generated: Seeded::new(placement.seed, "poisson charge"),
             known: RefCell::default(),
         };
         if let Charge::Given(array) = charge {
             let [_, ny, nz] = mesh.shape();
-            site.group
+            placement
+                .group
                 .agree(Host.require((ny * nz * size_of::<f64>()) as u64).context("reading a plane of the charge"))?;
             problem.check_values(&**array)?;
         }

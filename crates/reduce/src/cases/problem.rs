@@ -2,7 +2,7 @@ use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
 use anyhow::Result;
-use rankproof_harness::Site;
+use rankproof_harness::Placement;
 use rankproof_numerics::{Host, Memory, threads};
 use rankproof_ranks::{Group, Partition, deadline};
 
@@ -30,8 +30,8 @@ pub(super) struct Problem<'a> {
 
 impl<'a> Problem<'a> {
     /// For the reductions of `passes`.
-    pub fn new(site: &Site, fields: &'a Fields, passes: &[Pass]) -> Self {
-        let (group, shape) = (site.group.clone(), fields.shape());
+    pub fn new(placement: &Placement, fields: &'a Fields, passes: &[Pass]) -> Self {
+        let (group, shape) = (placement.group.clone(), fields.shape());
         let cuts = cuts(shape, group.size());
         let place = [group.rank() / cuts[2] / cuts[1], group.rank() / cuts[2] % cuts[1], group.rank() % cuts[2]];
         let own = std::array::from_fn(|axis| Partition::even(shape[axis], cuts[axis]).range(place[axis]));
@@ -41,7 +41,7 @@ impl<'a> Problem<'a> {
         Self {
             group,
             fields,
-            seed: site.seed,
+            seed: placement.seed,
             own,
             reductions,
             expected: OnceCell::new(),

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::ops::{Add, Range};
 
 use anyhow::{Result, bail};
-use rankproof_harness::{BadInput, InputArray, Operands, Site};
+use rankproof_harness::{BadInput, InputArray, Operands, Placement};
 use rankproof_numerics::bounds::exact_integer_bits;
 use rankproof_numerics::{BackendError, ExactSum, Host, Memory, Seeded, threads};
 use rankproof_ranks::{Group, Partition, deadline};
@@ -77,8 +77,8 @@ impl Operand {
 
 impl Problem {
     /// Collective.
-    pub fn load(site: &Site, input: &Input, x: Option<&dyn InputArray>) -> Result<Self> {
-        let Site { group, seed, .. } = site;
+    pub fn load(placement: &Placement, input: &Input, x: Option<&dyn InputArray>) -> Result<Self> {
+        let Placement { group, seed, .. } = placement;
         deadline::enter("making the sparse matrix");
         let (name, rows) = match input {
             Input::Vectors(length) => {

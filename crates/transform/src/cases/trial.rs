@@ -1,7 +1,7 @@
 use std::ops::{DerefMut, Range};
 
 use anyhow::Result;
-use rankproof_harness::{Evidence, Fault, Operands, Remarks, Site, Trial, Work};
+use rankproof_harness::{Evidence, Fault, Operands, Placement, Remarks, Trial, Work};
 use rankproof_numerics::{Comparison, Host, Memory, Seeded};
 use rankproof_ranks::{Group, Partition};
 
@@ -47,8 +47,14 @@ impl Library {
 }
 
 impl Pass {
-    pub fn new(transform: &Transform, site: &Site, workers: Workers, plan: Plan, operands: Operands) -> Result<Self> {
-        let (Plan { op, p, n, x, y }, inputs, group) = (plan, &transform.inputs, site.group.clone());
+    pub fn new(
+        transform: &Transform,
+        placement: &Placement,
+        workers: Workers,
+        plan: Plan,
+        operands: Operands,
+    ) -> Result<Self> {
+        let (Plan { op, p, n, x, y }, inputs, group) = (plan, &transform.inputs, placement.group.clone());
         let own = Partition::even(inputs.count, group.size()).range(group.rank());
         let lens = [
             own.len() * plan.item_len(),
@@ -61,11 +67,11 @@ impl Pass {
         let check_len = lens[2].saturating_add(Checker::workspace(&plan, own.len(), is_large));
         require_doubles(lens.into_iter().chain(operator_lens).fold(check_len, usize::saturating_add))?;
         let [batch, weights, results] = lens.map(|len| -> Result<Values> {
-            Ok(if transform.pinned { Box::new(site.device().staging(len)?) } else { Box::new(Host.zeros(len)?) })
+            Ok(if transform.pinned { Box::new(placement.device().staging(len)?) } else { Box::new(Host.zeros(len)?) })
         });
         let (mut batch, mut weights, results) = (batch?, weights?, results?);
         let (mut left, mut right) = (Host.zeros(operator_lens[0])?, Host.zeros(operator_lens[1])?);
-        let read = |role, part, values: &mut [f64]| inputs.read(role, &plan, operands, site.seed, part, values);
+        let read = |role, part, values: &mut [f64]| inputs.read(role, &plan, operands, placement.seed, part, values);
         read(Role::Batch, own.clone(), &mut batch);
         read(Role::Weights, own.clone(), &mut weights);
         read(Role::Left, 0..p, &mut left);
@@ -78,7 +84,7 @@ impl Pass {
         Ok(Self {
             is_generated: inputs.are_generated(op),
             exact: operands == Operands::Integers,
-            probe: is_large.then(|| Seeded::new(site.seed, "transform probe")),
+            probe: is_large.then(|| Seeded::new(placement.seed, "transform probe")),
             takers: Host.zeros(own.len())?,
             results,
             group,
