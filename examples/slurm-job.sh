@@ -8,10 +8,11 @@ mkdir "$reports"
 # A step of one task is no MPI job, so rankproof starts a rank for each GPU itself.
 for host in $(scontrol show hostnames); do
   srun --nodes=1 --ntasks=1 --nodelist="$host" --mpi=none --cpu-bind=none --overlap \
-    rankproof run --expect-gpus 8 --json "$reports/$host.json" &
+    env RANKPROOF_HOST="$host" rankproof run --expect-gpus 8 --json "$reports/$host.json" &
 done
 wait
-rankproof report "$reports"/*.json --html "$reports/nodes.html" || exit
+rankproof report "$reports"/*.json --expect-hosts "$SLURM_JOB_NODELIST" \
+  --html "$reports/nodes.html" --drain-list "$reports/drain" || exit
 
 srun --mpi=pmix rankproof run --level standard --expect-ranks "$SLURM_NTASKS" --expect-gpus 8 \
   --json "$reports/together.json" --html "$reports/together.html"

@@ -4,13 +4,19 @@ let
   inherit (pkgs) lib;
   manifest = lib.importTOML "${source}/Cargo.toml";
 
+  rust = import ./rust.nix { inherit pkgs; };
+  rustPlatform = pkgs.makeRustPlatform {
+    cargo = rust;
+    rustc = rust;
+  };
+
   # The build finds MPI through mpicc, and reads its header with bindgen.
   buildTools = [
     pkgs.openmpi
     pkgs.rustPlatform.bindgenHook
   ];
 
-  cpu = pkgs.rustPlatform.buildRustPackage {
+  cpu = rustPlatform.buildRustPackage {
     pname = "rankproof";
     inherit (manifest.workspace.package) version;
     src = source;
@@ -58,11 +64,8 @@ let
     pkgs.mkShell {
       inherit shellHook;
       packages = buildTools ++ [
-        pkgs.cargo
-        pkgs.clippy
+        rust
         pkgs.jq
-        pkgs.rustc
-        pkgs.rustfmt
         pkgs.shellcheck
       ];
     };
