@@ -125,14 +125,15 @@ impl Library {
     /// The version that the library reports. For the driver it is the newest CUDA that it runs.
     pub fn version(self) -> Result<Version> {
         self.load()?;
-        const ACTION: &str = "asking for a library's version";
+        // cudarc would ask the library for the error's text, and a stub's answer is no text.
+        let check = |is_ok: bool| is_ok.then_some(()).ok_or("it gives none").during("asking for a library's version");
         macro_rules! properties {
             ($library:ident, $get:ident) => {{
                 use $library::sys::libraryPropertyType::{MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL};
                 let mut parts = Vec::new();
                 for property in [MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL] {
                     let mut part: c_int = 0;
-                    $library::sys::$get(property, &mut part).result().during(ACTION)?;
+                    check($library::sys::$get(property, &mut part).result().is_ok())?;
                     parts.push(part);
                 }
                 parts
@@ -143,11 +144,11 @@ impl Library {
         let parts = unsafe {
             match self {
                 Self::Driver => {
-                    driver::sys::cuDriverGetVersion(&mut first).result().during(ACTION)?;
+                    check(driver::sys::cuDriverGetVersion(&mut first).result().is_ok())?;
                     vec![first / 1000, first % 1000 / 10]
                 }
                 Self::Nvrtc => {
-                    nvrtc::sys::nvrtcVersion(&mut first, &mut second).result().during(ACTION)?;
+                    check(nvrtc::sys::nvrtcVersion(&mut first, &mut second).result().is_ok())?;
                     vec![first, second]
                 }
                 Self::Cublas => properties!(cublas, cublasGetProperty),
@@ -155,6 +156,7 @@ impl Library {
                 Self::Cufft => properties!(cufft, cufftGetProperty),
             }
         };
+        check(parts[0] > 0)?;
         Ok(Version(parts.into_iter().map(c_int::unsigned_abs).collect()))
     }
 }

@@ -43,6 +43,8 @@ pub(crate) enum Origin {
 pub(crate) struct Step {
     pub name: String,
     pub origin: Origin,
+    pub first_index: usize,
+    /// Of the values' very bits.
     pub digest: Digest,
     /// A host copy.
     pub values: Arc<Vec<f64>>,
@@ -144,6 +146,7 @@ impl<'a> Evidence<'a> {
         let mut step = Step {
             name: name.into(),
             origin,
+            first_index,
             digest,
             values: Arc::default(),
             comparison: Comparison::default(),
@@ -165,7 +168,7 @@ impl<'a> Evidence<'a> {
                 step.values = memory.download(values)?.into();
                 step.comparison = check(&step.values)?;
                 // Repeats are judged by the device's digest, so that must be of what was checked.
-                digests_agree = M::IS_HOST || Digest::of(&step.values, first_index) == digest;
+                digests_agree = M::IS_HOST || Digest::of_bits(&step.values, first_index) == digest;
             }
         }
         if !(step.comparison.passed() && digests_agree) {

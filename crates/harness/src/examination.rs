@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use rankproof_numerics::Seeded;
+use rankproof_numerics::{Digest, Seeded};
 use rankproof_ranks::{Group, Reduction, deadline};
 use rankproof_report::{Check, Estimate, Failure, Number, Seconds, Spent};
 use serde::{Deserialize, Serialize};
@@ -113,7 +113,10 @@ impl<'a> Examination<'a> {
 
         let result = checked.pop().expect("something was compared");
         let combined = result.origin == Origin::Combined;
-        findings.digest = if combined && !self.group.is_root() { 0 } else { result.digest.0 };
+        // Processors make different NaNs, and the report's digest is compared among them.
+        let has_nan = result.values.iter().any(|value| value.is_nan());
+        let digest = if has_nan { Digest::of(&result.values, result.first_index) } else { result.digest };
+        findings.digest = if combined && !self.group.is_root() { 0 } else { digest.0 };
         findings.value = (combined && result.values.len() == 1).then(|| Number(result.values[0]));
         findings.has_numbers = result.values.iter().any(|value| !value.is_nan());
         findings.work = trial.work();

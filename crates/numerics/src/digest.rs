@@ -10,15 +10,24 @@ use crate::threads;
 pub struct Digest(pub u64);
 
 impl Digest {
-    /// The digest of the part of an array that starts at `first_index`.
+    /// The digest of the part of an array that starts at `first_index`. All NaNs count as one value, so that
+    /// it is the same on every processor.
     pub fn of(values: &[f64], first_index: usize) -> Self {
+        Self::of_words(values, first_index, canonical_bits)
+    }
+
+    /// The same, but it tells NaNs apart. That is for copies, and for repeats on one processor.
+    pub fn of_bits(values: &[f64], first_index: usize) -> Self {
+        Self::of_words(values, first_index, f64::to_bits)
+    }
+
+    fn of_words(values: &[f64], first_index: usize, word: impl Fn(f64) -> u64 + Sync) -> Self {
         let of_range = |range: std::ops::Range<usize>| {
             threads::vectorized(
                 #[inline(always)]
                 || {
                     let indexed = values[range.clone()].iter().zip(first_index + range.start..);
-                    indexed
-                        .fold(Self(0), |sum, (&value, index)| sum + Self(scramble(canonical_bits(value), index as u64)))
+                    indexed.fold(Self(0), |sum, (&value, index)| sum + Self(scramble(word(value), index as u64)))
                 },
             )
         };
@@ -55,6 +64,13 @@ mod tests {
     fn parts_add_up_to_the_whole() {
         let values = [0.5, -2.0, 7.0];
         assert_eq!(Digest::of(&values[..1], 0) + Digest::of(&values[1..], 1), Digest::of(&values, 0));
+    }
+
+    #[test]
+    fn only_the_digest_of_bits_tells_nans_apart() {
+        let [one, other] = [f64::NAN, f64::from_bits(f64::NAN.to_bits() ^ 1)].map(|nan| [nan, 2.0]);
+        assert_eq!(Digest::of(&one, 0), Digest::of(&other, 0));
+        assert_ne!(Digest::of_bits(&one, 0), Digest::of_bits(&other, 0));
     }
 
     #[test]

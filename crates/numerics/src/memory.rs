@@ -84,7 +84,7 @@ pub unsafe trait Memory: Clone {
     /// Sets every element to `value`.
     fn fill(&self, values: &mut Self::Slice<f64>, value: f64) -> Result<(), BackendError>;
 
-    /// [`Digest::of`], computed where the values are.
+    /// [`Digest::of_bits`], computed where the values are.
     fn digest(&self, values: &Self::Slice<f64>, first_index: usize) -> Result<Digest, BackendError>;
 
     /// Waits for all queued work.
@@ -212,7 +212,7 @@ unsafe impl Memory for Host {
     }
 
     fn digest(&self, values: &[f64], first_index: usize) -> Result<Digest, BackendError> {
-        Ok(Digest::of(values, first_index))
+        Ok(Digest::of_bits(values, first_index))
     }
 
     fn synchronize(&self) -> Result<(), BackendError> {

@@ -98,6 +98,28 @@ fn unshare_too_little_shared_memory_drains_no_host() {
 }
 
 #[test]
+fn stubs_and_old_libraries_are_named_by_doctor_and_run_and_drain_no_host() {
+    let rankproof = Rankproof::in_scratch();
+    rankproof.write(
+        "stub.c",
+        "int cuInit() { return 34; } int cuDriverGetVersion() { return 34; } int nvrtcVersion() { return -1; }
+         long nvrtcGetErrorString() { return -1; }
+         int cusparseGetProperty(int part, int *value) { *value = part ? 1 : 12; return 0; }",
+    );
+    let with_stubs =
+        |command: &str| rankproof.shell(&format!("LD_LIBRARY_PATH=$PWD rankproof {command}")).expect_status(3);
+    rankproof
+        .shell("for name in cuda nvrtc cusparse; do cc -shared -fPIC stub.c -o lib$name.so; done")
+        .expect_status(0);
+    let doctor = with_stubs("doctor").stdout;
+    let expected =
+        ["/libcuda.so is a stub", "/libnvrtc.so is a stub", "/libcusparse.so has version 12.1.1, which is too old"];
+    assert!(expected.iter().all(|problem| doctor.contains(problem)), "{doctor}");
+    assert!(with_stubs("run --np 2 --json run.json").stderr.contains(expected[0]));
+    assert_eq!(Vec::from_iter(rankproof.report("run.json").hosts.into_values()), [HostStatus::Untested]);
+}
+
+#[test]
 fn too_few_gpus_fail_the_host() {
     let rankproof = Rankproof::in_scratch();
     rankproof.run(&format!("{SMALL} --np 2 --expect-gpus 999 --json run.json")).expect_status(3);
