@@ -17,13 +17,24 @@ pub struct DeviceBuffer<T> {
 
 impl<T: Element> DeviceBuffer<T> {
     pub(crate) fn zeros(device: &Device, len: usize) -> Result<Self> {
+        let mut buffer = Self::uncleared(device, len)?;
+        if len > 0 {
+            device.clear(&mut buffer)?;
+            // Another stream may be the first to use the buffer.
+            device.synchronize()?;
+        }
+        Ok(buffer)
+    }
+
+    /// `len` elements that hold whatever the memory held before.
+    pub fn uncleared(device: &Device, len: usize) -> Result<Self> {
         let mut buffer = Self { device: device.clone(), address: 0, len, element: PhantomData };
         let bytes = len.saturating_mul(size_of::<T>());
         if bytes == 0 {
             return Ok(buffer);
         }
         device.bind()?;
-        // SAFETY: the memory is zeroed below, before anything can read it.
+        // SAFETY: any bits are a valid `Element`.
         buffer.address = match unsafe { result::malloc_sync(bytes) } {
             Err(error) if error.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
                 return Err(BackendError::OutOfMemory {
@@ -34,11 +45,6 @@ impl<T: Element> DeviceBuffer<T> {
             }
             other => other.during("allocating device memory")?,
         };
-        // SAFETY: the allocation has `bytes` bytes.
-        unsafe { result::memset_d8_async(buffer.address, 0, bytes, device.stream().cu_stream()) }
-            .during("clearing device memory")?;
-        // Another stream may be the first to use the buffer.
-        device.synchronize()?;
         Ok(buffer)
     }
 }

@@ -28,6 +28,7 @@ pub struct Source {
     text: &'static str,
     headers: &'static [(&'static str, &'static str)],
     definitions: Cow<'static, [String]>,
+    uses_wgmma: bool,
 }
 
 impl Source {
@@ -42,7 +43,13 @@ impl Source {
         text: &'static str,
         headers: &'static [(&'static str, &'static str)],
     ) -> Self {
-        Self { name, text, headers, definitions: Cow::Borrowed(&[]) }
+        Self { name, text, headers, definitions: Cow::Borrowed(&[]), uses_wgmma: false }
+    }
+
+    /// The same file, which on sm_90 is compiled for `sm_90a`. Only that target has `wgmma`.
+    pub const fn with_wgmma(mut self) -> Self {
+        self.uses_wgmma = true;
+        self
     }
 
     /// The same file with a macro defined.
@@ -94,7 +101,8 @@ impl Source {
     }
 
     fn options(&self, architecture: u32) -> Vec<String> {
-        let fixed = [format!("-arch=sm_{architecture}"), "-std=c++17".into(), "--fmad=false".into()];
+        let suffix = if self.uses_wgmma && architecture == 90 { "a" } else { "" };
+        let fixed = [format!("-arch=sm_{architecture}{suffix}"), "-std=c++17".into(), "--fmad=false".into()];
         fixed.into_iter().chain(self.definitions.iter().cloned()).collect()
     }
 }

@@ -1,7 +1,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use cudarc::driver::sys::CUdevice_attribute as Attribute;
+use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUevent_flags};
 use cudarc::driver::{CudaContext, CudaModule, CudaStream};
 use cudarc::nvrtc::Ptx;
 use rankproof_numerics::BackendError;
@@ -73,13 +74,32 @@ impl Device {
 
     /// The size of the L2 cache.
     pub fn cache_bytes(&self) -> Result<usize> {
-        Ok(self.stream.context().attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE).during(QUERY)? as usize)
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)
     }
 
     /// The shared memory that a block can be [allowed](crate::Kernel::allow_shared_bytes).
     pub fn most_shared_bytes(&self) -> Result<usize> {
-        let attribute = Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+    }
+
+    /// One of the numbers that the driver knows of the GPU.
+    pub fn attribute(&self, attribute: Attribute) -> Result<usize> {
         Ok(self.stream.context().attribute(attribute).during(QUERY)? as usize)
+    }
+
+    /// All device memory, in use or not.
+    pub fn total_bytes(&self) -> Result<u64> {
+        self.bind()?;
+        Ok(self.stream.context().mem_get_info().during(QUERY)?.1 as u64)
+    }
+
+    /// How long the GPU takes, by its own clock, for the work that `queue` puts on the stream.
+    pub fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        const ACTION: &str = "timing the device";
+        let now = || self.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT)).during(ACTION);
+        let start = now()?;
+        queue()?;
+        Ok(Duration::from_secs_f32(start.elapsed_ms(&now()?).during(ACTION)? / 1000.0))
     }
 
     /// The device memory that is not in use.
@@ -95,12 +115,14 @@ impl Device {
 
     /// The kernels of `source`, compiled for this GPU at their first use.
     pub fn load(&self, source: &Source) -> Result<Module> {
-        let mut modules = self.modules.lock().expect("no panic holds this lock");
-        if !modules.contains_key(source) {
+        let modules = || self.modules.lock().expect("no panic holds this lock");
+        // The lock is not held while compiling, so that threads can compile different sources at once.
+        if !modules().contains_key(source) {
             let cubin = Ptx::from_binary(source.compile_cached(self.architecture)?);
-            modules.insert(source.clone(), self.stream.context().load_module(cubin).during("loading a kernel")?);
+            let module = self.stream.context().load_module(cubin).during("loading a kernel")?;
+            modules().entry(source.clone()).or_insert(module);
         }
-        Ok(Module::new(self.clone(), modules[source].clone()))
+        Ok(Module::new(self.clone(), modules()[source].clone()))
     }
 
     /// Makes this GPU the calling thread's, as raw CUDA calls need.

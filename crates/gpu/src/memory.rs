@@ -31,6 +31,14 @@ impl Device {
         })
     }
 
+    /// Queues the setting of every byte to zero.
+    pub fn clear<T: Element>(&self, values: &mut DeviceSlice<T>) -> Result<()> {
+        self.bind()?;
+        // SAFETY: the slice has that many bytes, and zeros are valid elements.
+        unsafe { result::memset_d8_async(values.device_address(), 0, values.bytes(), self.stream().cu_stream()) }
+            .during("clearing device memory")
+    }
+
     fn queue_copy(
         &self,
         from_len: usize,

@@ -23,6 +23,11 @@ impl Seeded {
         self.key
     }
 
+    /// The array whose [`key`](Self::key) this is.
+    pub fn from_key(key: u64) -> Self {
+        Self { key }
+    }
+
     /// 64 uniform bits.
     #[inline(always)]
     pub fn bits(self, index: usize) -> u64 {

@@ -6,6 +6,7 @@ mod case;
 pub mod comparison;
 pub mod drain_list;
 mod ending;
+pub mod hardware;
 pub mod html;
 pub mod json;
 pub mod junit;
