@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use rankproof_numerics::Seeded;
+use rankproof_report::hardware::{
+    self, Counters, GpuTest, Health, Mismatch, Observed, Part, Path, Rate, Unit, UnitTest,
+};
 use rankproof_report::{
     Backend, Case, CaseName, Cause, Ending, Estimate, Failure, Gpu, Observation, Rank, Report, SameBits, Speed, Stage,
     Status,
@@ -26,6 +29,12 @@ pub enum Planted {
     SlowHost,
     /// A GPU's link to the host takes twice as long.
     SlowHostLink,
+    /// One lane of one multiprocessor has wrong bf16 products.
+    BadUnit,
+    /// A GPU counts an uncorrectable ECC error during the run.
+    Unhealthy,
+    /// A GPU's memory has half its rate, in the test that needs no other GPU.
+    BelowNominal,
     /// The driver does not start.
     DeadDriver,
     /// A rank stops in the last case.
@@ -157,7 +166,19 @@ impl Fleet {
             solve.rank_digests.entry(digest).or_default().push(rank);
         }
         let shared = case("sparse/spmv/csr", Backend::Cuda, Stage::Together);
-        vec![timed("device/copy", Speed::Device), timed("links/upload/bandwidth", Speed::HostLink), solve, shared]
+        let of_gpus = |id, observe: fn(&Slot) -> Observed| {
+            let test = |(rank, gpu): (usize, &Slot)| GpuTest { rank, uuid: gpu.uuid(), observed: observe(gpu) };
+            Case { gpus: gpus.iter().enumerate().map(test).collect(), ..case(id, Backend::Cuda, Stage::Alone) }
+        };
+        vec![
+            timed("device/copy", Speed::Device),
+            timed("links/upload/bandwidth", Speed::HostLink),
+            of_gpus("units/instructions", Slot::units),
+            of_gpus("speed/nominal", Slot::speed),
+            of_gpus("health/counters", Slot::health),
+            solve,
+            shared,
+        ]
     }
 }
 
@@ -172,9 +193,47 @@ struct Slot {
 }
 
 impl Slot {
+    fn uuid(&self) -> String {
+        format!("GPU-{}-{}", self.host, self.index)
+    }
+
+    fn units(&self) -> Observed {
+        let part = Part::Unit { unit: Unit::MmaBf16, multiprocessor: Some(77), lanes: vec![9] };
+        let wrong = Mismatch { part, detail: "wgmma_bf16 differs from the other multiprocessors".into() };
+        Observed::Units(UnitTest {
+            units: vec![Unit::F64, Unit::MmaBf16],
+            tested_multiprocessors: 132,
+            total_multiprocessors: 132,
+            mismatches: Vec::from_iter((self.own == Some(Planted::BadUnit)).then_some(wrong)),
+        })
+    }
+
+    /// One GPU in twenty has a first measurement that a neighbour spoils.
+    fn speed(&self) -> Observed {
+        let is_busy = self.own == Some(Planted::BusyGpu);
+        let rate = if is_busy || self.own == Some(Planted::BelowNominal) { 1.5e12 } else { 3e12 };
+        let measured = if self.noise.bits(0).is_multiple_of(20) { rate / 3.0 } else { rate };
+        Observed::Speed(Box::new(hardware::Speed {
+            rates: vec![Rate { path: Path::Memory, nominal: Some(3.35e12), measured, retest: Some(rate) }],
+            processes: Some(1 + usize::from(is_busy)),
+            ..Default::default()
+        }))
+    }
+
+    /// Healthy GPUs correct an error now and then.
+    fn health(&self) -> Observed {
+        let counters = |uncorrectable| Counters {
+            uncorrectable_ecc_errors: Some(uncorrectable),
+            corrected_ecc_errors: Some(self.noise.bits(1) % 3),
+            ..Counters::default()
+        };
+        let after = counters((self.own == Some(Planted::Unhealthy)).into());
+        Observed::Health(Box::new(Health { before: counters(0), after, ..Health::default() }))
+    }
+
     fn rank(&self, rank: usize) -> Rank {
         let gpu = Gpu {
-            uuid: format!("GPU-{}-{}", self.host, self.index),
+            uuid: self.uuid(),
             name: "Model A".into(),
             pci_address: format!("0000:{:02}:00.0", self.index),
             index: Some(self.index as u32),

@@ -51,7 +51,8 @@ impl Identity {
         self.uuid.starts_with("MIG-")
     }
 
-    fn in_nvml(&self) -> Result<nvml_wrapper::Device<'static>> {
+    /// NVML's handle of the GPU. A MIG instance gets that of its whole GPU.
+    pub fn in_nvml(&self) -> Result<nvml_wrapper::Device<'static>> {
         static NVML: LazyLock<Result<Nvml>> = LazyLock::new(|| Nvml::init().during("loading NVML"));
         NVML.as_ref()
             .map_err(Clone::clone)?
@@ -65,9 +66,11 @@ impl Identity {
         gpu.index().ok().filter(|_| self.is_mig_instance() || gpu.uuid().is_ok_and(|uuid| uuid == self.uuid))
     }
 
-    /// How many processes compute on it, if NVML tells.
+    /// How many processes compute on it, if NVML tells. Under MPS, its server is one of them.
     pub fn process_count(&self) -> Option<usize> {
-        Some(self.in_nvml().ok()?.running_compute_processes().ok()?.len())
+        let gpu = self.in_nvml().ok()?;
+        let under_mps = gpu.mps_running_compute_processes().map_or(0, |processes| processes.len());
+        Some(gpu.running_compute_processes().ok()?.len() + under_mps)
     }
 
     /// Clocks, temperature, power, throttle reasons and ECC counts, as far as NVML has them for this GPU.

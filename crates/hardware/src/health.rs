@@ -24,7 +24,7 @@ pub trait Sensors: Sync {
     fn take_xids(&self) -> Option<Vec<u64>>;
 
     /// The processes that compute on it, this one included.
-    fn processes(&self) -> Option<u32>;
+    fn processes(&self) -> Option<usize>;
 
     /// Whether this process has only a MIG instance or a virtual GPU.
     fn is_partition(&self) -> bool;
@@ -45,6 +45,11 @@ impl Watch {
     pub fn start(sensors: &impl Sensors) -> Self {
         let health = Health { limits: sensors.limits(), before: sensors.counters(), ..Health::default() };
         Self { health, streaks: BTreeMap::new() }
+    }
+
+    /// Whether there has been a reading under load.
+    pub fn has_seen_load(&self) -> bool {
+        self.health.under_load.readings > 0
     }
 
     /// Takes in a reading that was made under steady load.

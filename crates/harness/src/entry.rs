@@ -1,6 +1,9 @@
 //! A case's entry in the report, from the findings of all ranks.
 
+use std::time::Duration;
+
 use rankproof_numerics::Digest;
+use rankproof_report::hardware::{GpuTest, Observed};
 use rankproof_report::{self as report, Check, Failure, Limit, Number, Seconds, Stage, Status};
 
 use crate::examination::Findings;
@@ -13,6 +16,21 @@ pub(crate) fn blank(case: &Case, stage: Stage, rank_count: usize, status: Status
         speed: case.speed,
         vendor_id: case.vendor_id.clone().unwrap_or(case.id.clone()),
         ..report::Case::new(case.name(stage), status)
+    }
+}
+
+/// For a test of single GPUs. Its time is that of the whole test, and its rate that of the slowest sweeps.
+pub(crate) fn of_gpus(case: &Case, gpus: Vec<GpuTest>, time: Duration) -> report::Case {
+    let sweep_rate = |test: &GpuTest| match &test.observed {
+        Observed::Memory(memory) => Some(memory.bytes_per_second),
+        _ => None,
+    };
+    report::Case {
+        same_bits: SameBits::Never,
+        seconds: Some(Seconds::of(vec![time.as_secs_f64()])),
+        bytes_per_second: gpus.iter().filter_map(sweep_rate).reduce(f64::min),
+        gpus,
+        ..blank(case, Stage::Alone, 1, Status::Pass)
     }
 }
 

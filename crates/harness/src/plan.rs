@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use rankproof_gpu::Library;
 use rankproof_report::{CaseName, Stage};
 
-use crate::{Backend, Case, Workload};
+use crate::{Backend, Case, HardwareTest, Workload};
 
 /// The cases of a run, in order. It is the same on every rank.
 pub struct Plan<'a> {
@@ -11,11 +11,16 @@ pub struct Plan<'a> {
     pub(crate) parts: Vec<Part<'a>>,
 }
 
-/// The planned cases of one workload, of which there is at least one.
+/// The planned cases of one source, of which there is at least one.
 pub(crate) struct Part<'a> {
-    pub workload: Box<dyn Workload + 'a>,
+    pub source: Source<'a>,
     pub stage: Stage,
     pub cases: Vec<Case>,
+}
+
+pub(crate) enum Source<'a> {
+    Workload(Box<dyn Workload + 'a>),
+    Hardware(HardwareTest),
 }
 
 impl<'a> Plan<'a> {
@@ -31,9 +36,21 @@ impl<'a> Plan<'a> {
 
     /// The same, followed by the cases of each of `workloads`.
     pub fn then_all(mut self, stage: Stage, workloads: impl IntoIterator<Item = Box<dyn Workload + 'a>>) -> Self {
-        let parts =
-            workloads.into_iter().map(|workload| Part { cases: workload.cases(&self.backends), workload, stage });
+        let parts = workloads.into_iter().map(|workload| Part {
+            cases: workload.cases(&self.backends),
+            source: Source::Workload(workload),
+            stage,
+        });
         self.parts.extend(parts.filter(|part| !part.cases.is_empty()));
+        self
+    }
+
+    /// The same, followed by tests that each rank runs on its own GPUs. They need a GPU backend.
+    pub fn then_hardware(mut self, tests: impl IntoIterator<Item = HardwareTest>) -> Self {
+        let part = |test: HardwareTest| {
+            Some(Part { cases: vec![test.case(&self.backends)?], source: Source::Hardware(test), stage: Stage::Alone })
+        };
+        self.parts.extend(tests.into_iter().filter_map(part));
         self
     }
 

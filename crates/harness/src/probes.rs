@@ -77,36 +77,22 @@ impl Workload for DeviceSpeed {
     }
 }
 
-/// DGEMMs whose results fill 90% of the free device memory. For the together stage.
-pub struct Burn;
+/// DGEMMs on the CPU, which fill a round of its burn as the stress test does a GPU's. For the together stage.
+pub struct CpuBurn;
 
-impl Burn {
-    fn order(backend: Backend) -> usize {
-        if backend.uses_gpu() { 4096 } else { 512 }
-    }
-
-    fn copies_that_fill(placement: &Placement, order: usize) -> Result<usize> {
-        const OPERANDS: usize = 2;
-        // Ranks that share a GPU must all have freed their memory, and none have taken more.
-        placement.group.barrier();
-        let share = placement.device().free_bytes()? as usize / 10 * 9 / placement.on_gpu.count;
-        placement.group.barrier();
-        Ok((share / (order * order * size_of::<f64>())).saturating_sub(OPERANDS).max(1))
-    }
+impl CpuBurn {
+    const ORDER: usize = 512;
+    const COPIES: usize = 16;
 }
 
-impl Workload for Burn {
+impl Workload for CpuBurn {
     fn cases(&self, backends: &[Backend]) -> Vec<Case> {
-        let on = |backend| Case { length: Length::RestOfRound, ..product("burn/dgemm", backend, Self::order(backend)) };
-        one_backend_for_each_processor(backends).map(on).collect()
+        let case = Case { length: Length::RestOfRound, ..product("burn/dgemm", Backend::Cpu, Self::ORDER) };
+        backends.contains(&Backend::Cpu).then_some(case).into_iter().collect()
     }
 
     fn load<'a>(&'a self, placement: &'a Placement) -> Result<Box<dyn Problem + 'a>> {
-        Ok(Box::new(|case: &Case, _| {
-            let order = Self::order(case.backend);
-            let copies = if case.backend.uses_gpu() { Self::copies_that_fill(placement, order)? } else { 16 };
-            products(placement, case.backend, order, copies)
-        }))
+        Ok(Box::new(|case: &Case, _| products(placement, case.backend, Self::ORDER, Self::COPIES)))
     }
 }
 

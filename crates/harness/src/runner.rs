@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rankproof_ranks::{Group, deadline};
@@ -7,7 +7,12 @@ use rankproof_report::{self as report, CaseName, Ceiling, Observation, Rank, Rep
 use rankproof_verdict::SlowMargin;
 
 use crate::examination::{Examination, Examined, Repeats};
-use crate::{Case, FaultKind, Injection, Length, Output, Placement, Plan, Problem, Share, Unsupported, ceiling, entry};
+use crate::hardware::Gpus;
+use crate::plan::Source;
+use crate::{
+    Case, FaultKind, HardwareTest, Injection, Length, Output, Placement, Plan, Problem, Share, Unsupported, ceiling,
+    entry,
+};
 
 /// A case in which a rank looks slow is run up to this many more times.
 const FURTHER_RETESTS: usize = 2;
@@ -22,7 +27,7 @@ pub struct Settings {
     pub repeats: Option<usize>,
     /// How long one case may go on repeating.
     pub time_limit: Duration,
-    /// A fault to plant in the together stage, or in both if it is `slow`.
+    /// A fault to plant in the together stage and the tests of single GPUs, or in every case if it is `slow`.
     pub injection: Option<Injection>,
     /// Whether to measure the hardware's ceilings.
     pub ceilings: bool,
@@ -66,6 +71,8 @@ pub struct Runner<'a> {
     pub(crate) report: Report,
     /// In a burn, the running time at which it ends.
     burn_end: Option<Duration>,
+    /// This rank's GPUs, if a plan has tests of them.
+    gpus: Option<Gpus<'a>>,
     /// On rank 0, the cases in which the injected fault was planted.
     pub(crate) injected: Vec<CaseName>,
 }
@@ -81,16 +88,28 @@ impl<'a> Runner<'a> {
         let blank = Report::unfinished(String::new(), placement.seed, String::new(), 0);
         let report = Report { ranks, slow_margin: settings.slow_margin.0, ..blank };
         let control = placement.group.duplicate();
-        Self { placement, settings, listener, control, report, burn_end: None, injected: Vec::new() }
+        Self { placement, settings, listener, control, report, burn_end: None, gpus: None, injected: Vec::new() }
     }
 
     /// Runs each case of `plan` once, and returns the output of the first, if that has one and is right.
     pub fn run(&mut self, plan: &Plan) -> Result<Option<Output>> {
         let (world, mut first_output) = (&self.placement.group, None);
+        // Health is watched from before the first case.
+        if self.gpus.is_none() && plan.parts.iter().any(|part| matches!(part.source, Source::Hardware(_))) {
+            deadline::enter("loading the kernels");
+            self.gpus = Some(self.control.agree(Gpus::open(self.placement))?);
+        }
         for part in &plan.parts {
+            let workload = match &part.source {
+                Source::Workload(workload) => workload,
+                &Source::Hardware(test) => {
+                    part.cases.iter().try_for_each(|case| self.test_gpus(case, test))?;
+                    continue;
+                }
+            };
             let group = if part.stage == Stage::Alone { world.split(world.rank()) } else { world.clone() };
             let placement = Placement { group, ..self.placement.clone() };
-            let problem = part.workload.load(&placement)?;
+            let problem = workload.load(&placement)?;
             for case in &part.cases {
                 let case = Case { input: problem.input().unwrap_or(&case.input).into(), ..case.clone() };
                 let result = self.run_case(&Subject {
@@ -146,11 +165,32 @@ impl<'a> Runner<'a> {
         rankproof_verdict::record(&mut self.report, observation);
     }
 
+    fn enter(&mut self, case: &CaseName) {
+        deadline::enter(case.title());
+        (self.listener)(Event::Entered(Some(case.clone())));
+    }
+
+    fn test_gpus(&mut self, case: &Case, test: HardwareTest) -> Result<()> {
+        let (name, start) = (case.name(Stage::Alone), Instant::now());
+        self.enter(&name);
+        let injection = self.settings.injection.filter(|fault| fault.rank == self.control.rank());
+        let planted = injection.and_then(|fault| test.planted(fault.kind));
+        let round = self.rest_of_round();
+        let gpus = self.gpus.as_mut().expect("`run` has opened them");
+        let own = gpus.run(&self.control, test, &name.title(), round, planted).context(name.title())?;
+        let (all, is_injected) = (self.control.gather(&own), self.control.any(planted.is_some()));
+        if let Some(all) = all {
+            self.injected.extend(is_injected.then_some(name));
+            self.observe(Observation::Case(Box::new(entry::of_gpus(case, all.concat(), start.elapsed()))));
+        }
+        (self.listener)(Event::Entered(None));
+        Ok(())
+    }
+
     /// This rank's values of the result, if the case is right on every rank.
     fn run_case(&mut self, subject: &Subject) -> Result<Option<Vec<f64>>> {
         let name = subject.case.name(subject.stage);
-        deadline::enter(name.title());
-        (self.listener)(Event::Entered(Some(name.clone())));
+        self.enter(&name);
         let (mut entry, result) = match self.measure(subject) {
             Ok((entry, result)) => (entry, Some(result)),
             Err(error) => {
@@ -207,12 +247,13 @@ impl<'a> Runner<'a> {
         let (count, time_limit) = match (case.length, self.settings.repeats) {
             (Length::Repeats(_), Some(count)) => (count, None),
             (Length::Repeats(count), None) => (count, Some(self.settings.time_limit)),
-            (Length::RestOfRound, _) => {
-                let time_left = self.burn_end.unwrap_or_default().saturating_sub(deadline::running_time());
-                (usize::MAX, Some(time_left.min(LONGEST_BURN_ROUND)))
-            }
+            (Length::RestOfRound, _) => (usize::MAX, Some(self.rest_of_round())),
         };
         Repeats { count, time_limit, share }
+    }
+
+    fn rest_of_round(&self) -> Duration {
+        self.burn_end.unwrap_or_default().saturating_sub(deadline::running_time()).min(LONGEST_BURN_ROUND)
     }
 
     fn examine(

@@ -1,8 +1,10 @@
 //! Shows that the checks work: plants faults, and requires them to be caught and blamed on the right rank.
 
 use anyhow::Result;
+use rankproof_report::hardware::{GpuTest, Observed, Part, Path};
 use rankproof_report::{Backend, Case, CaseName, Number, Observation, Stage, Status};
-use rankproof_verdict::SlowMargin;
+use rankproof_verdict::nominal::{self, Judgement};
+use rankproof_verdict::{SlowMargin, gpu_faults};
 
 use crate::fault::DRIFT_EXPONENT;
 use crate::{FaultKind, Injection, Plan, Runner, Settings};
@@ -62,6 +64,27 @@ pub struct Selftest<'a, 'r> {
 impl Selftest<'_, '_> {
     /// Runs the plan without a fault, and then with each fault in the data.
     pub fn wrong_values(&mut self) -> Result<()> {
+        self.clean()?;
+        for kind in [FaultKind::Bitflip, FaultKind::Stale, FaultKind::F32] {
+            self.one_fault(kind)?;
+        }
+        self.nan_in_every_step()?;
+        self.smallest_error()
+    }
+
+    /// Runs a plan of tests of single GPUs without a fault, and then with this one.
+    pub fn hardware(&mut self, kind: FaultKind) -> Result<()> {
+        self.clean()?;
+        self.one_fault(kind)
+    }
+
+    fn one_fault(&mut self, kind: FaultKind) -> Result<()> {
+        let outcome = self.plant(kind, 0)?;
+        self.add(&kind.to_string(), outcome, "caught and located", None);
+        Ok(())
+    }
+
+    fn clean(&mut self) -> Result<()> {
         let (clean, _) = self.run_with(None)?;
         let alarm = clean.iter().find(|case| case.status == Status::Wrong);
         let outcome = match (alarm, clean.iter().filter(|case| case.status == Status::Pass).count()) {
@@ -74,13 +97,7 @@ impl Selftest<'_, '_> {
             (None, passed) => Outcome::Caught(passed),
         };
         self.add("clean", outcome, "no alarm", None);
-
-        for kind in [FaultKind::Bitflip, FaultKind::Stale, FaultKind::F32] {
-            let outcome = self.plant(kind, 0)?;
-            self.add(&kind.to_string(), outcome, "caught and located", None);
-        }
-        self.nan_in_every_step()?;
-        self.smallest_error()
+        Ok(())
     }
 
     /// Plants the error of `--inject drift`, which repeats in every execution. The entry is named `fault`.
@@ -144,6 +161,7 @@ impl Selftest<'_, '_> {
         let rank = faulty_rank(self.runner.placement.group.size());
         let (mut cases, injected) = self.run_with(Some(Injection { kind, rank, step }))?;
         let is_located = |case: &Case| match (kind, &case.failures[..]) {
+            _ if !case.gpus.is_empty() => names_the_gpu(case, rank),
             (FaultKind::Slow, _) => case.slow_ranks == [rank],
             // A message that arrives stale is blamed on its link.
             (FaultKind::Stale, [failure]) => failure.ranks.last() == Some(&rank),
@@ -151,7 +169,7 @@ impl Selftest<'_, '_> {
             (_, [failure]) => failure.ranks == [rank] || step > 0 && failure.ranks.is_empty(),
             _ => false,
         };
-        cases.retain(|case| injected.contains(&case.name()));
+        cases.retain(|case| injected.contains(&case.name()) && !has_unjudged_speed(case, rank));
         // One case that names a slow rank is enough for the verdict, and a busy host can blur another.
         if kind == FaultKind::Slow && cases.iter().any(is_located) {
             cases.retain(|case| case.status != Status::Pass);
@@ -192,6 +210,29 @@ impl Selftest<'_, '_> {
         let entry = entry(self.name, fault, self.backend, self.runner.placement.group.size(), result);
         self.runner.observe(Observation::Case(Box::new(Case { value: value.map(Number), ..entry })));
     }
+}
+
+/// Whether a test of single GPUs blames this rank alone, and names every unit and type that got the fault.
+fn names_the_gpu(case: &Case, rank: usize) -> bool {
+    let faults = gpu_faults(case);
+    let is_complete = |test: &GpuTest| match &test.observed {
+        Observed::Units(units) => units.units.iter().all(|planted| {
+            faults.iter().any(|fault| matches!(&fault.part, Part::Unit { unit, .. } if unit == planted))
+        }),
+        Observed::Products(products) => products.mismatches.len() == products.precisions.len(),
+        _ => true,
+    };
+    let is_alone = !faults.is_empty() && faults.iter().all(|fault| fault.test.rank == rank);
+    is_alone && case.gpus.iter().filter(|test| test.rank == rank).all(is_complete)
+}
+
+/// Such as on a GPU that the ranks share. Only the memory's floor is above half of a healthy rate.
+fn has_unjudged_speed(case: &Case, rank: usize) -> bool {
+    case.gpus.iter().filter(|test| test.rank == rank).any(|test| match &test.observed {
+        Observed::Speed(speed) => (speed.rates.iter())
+            .any(|rate| rate.path == Path::Memory && matches!(nominal::judge(speed, rate), Judgement::NotJudged(_))),
+        _ => false,
+    })
 }
 
 fn error_is_caught(exponent: i32) -> String {

@@ -5,6 +5,7 @@ use rankproof_numerics::bounds::share_of_bound;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::hardware::GpuTest;
 use crate::{Number, RankSeconds, Seconds, Spent, Verdict};
 
 /// One computation on one backend: what was checked, and how long it took.
@@ -41,6 +42,9 @@ pub struct Case {
     /// Where each wrong result began.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Failure>,
+    /// For a test of single GPUs: what each showed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<GpuTest>,
     /// The time of the slowest rank in each repeat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<Seconds>,
@@ -68,7 +72,7 @@ pub struct Case {
     /// Things counted in the last repeat and summed over the ranks, such as the items of each worker.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, u64>,
-    /// How it was computed, where the backend had a choice.
+    /// How it was computed, where the backend had a choice. For a test of single GPUs: what it covered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// The least bytes that one repeat moves.
@@ -298,6 +302,7 @@ impl Case {
             same_bits: SameBits::Never,
             checks: Vec::new(),
             failures: Vec::new(),
+            gpus: Vec::new(),
             seconds: None,
             rank_seconds: Vec::new(),
             speed: None,

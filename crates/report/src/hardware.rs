@@ -150,7 +150,8 @@ impl fmt::Display for Sample {
     /// As in "695 W, 61 °C, 1755 MHz, 320 TOp/s". Missing sensors are left out.
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Reading { watts, celsius, multiprocessor_mhz, .. } = self.reading;
-        for (value, unit) in [(watts, "W"), (celsius.map(f64::from), "°C"), (multiprocessor_mhz.map(f64::from), "MHz")] {
+        for (value, unit) in [(watts, "W"), (celsius.map(f64::from), "°C"), (multiprocessor_mhz.map(f64::from), "MHz")]
+        {
             value.iter().try_for_each(|value| write!(formatter, "{value:.0} {unit}, "))?;
         }
         write!(formatter, "{:.0} TOp/s", self.operations_per_second / 1e12)

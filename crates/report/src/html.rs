@@ -1,5 +1,7 @@
 //! The report as one self-contained page, with the verdict first.
 
+mod chart;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
@@ -25,6 +27,7 @@ struct Page<'a> {
     untested_gpus: String,
     suspects: Vec<(String, &'a Suspect)>,
     more_suspects: usize,
+    stress: Option<chart::Charts>,
     ranks_per_column: usize,
     /// The first rank of each column.
     columns: Vec<usize>,
@@ -106,6 +109,7 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
             .map(|suspect| (report.describe_ranks(&suspect.ranks), suspect))
             .collect(),
         more_suspects: report.suspects.len().saturating_sub(MOST_SUSPECTS),
+        stress: chart::of_stress(report),
         ranks_per_column,
         columns: (0..report.ranks.len()).step_by(ranks_per_column).collect(),
         heat: timed.map(|case| heat_row(report, case, &peers[&case.backend], ranks_per_column)).collect(),

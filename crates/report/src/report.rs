@@ -4,6 +4,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::hardware::{Coverage, Part};
 use crate::{Backend, Case, Cause, Ending, Gpu, Rank, Status, Verdict};
 
 /// The version of the JSON format that this build writes.
@@ -11,8 +12,8 @@ pub const SCHEMA: u32 = 1;
 
 /// What one run, or a merge of several, observed and concluded.
 ///
-/// The conclusions are `verdict`, `error`, `hosts`, `reasons` and `suspects`, and each case's `status`,
-/// `reason` and `slow_ranks`.
+/// The conclusions are `verdict`, `error`, `hosts`, `reasons`, `suspects` and `coverage`, and each case's
+/// `status`, `reason` and `slow_ranks`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// The version of the format.
@@ -58,6 +59,9 @@ pub struct Report {
     pub endings: Vec<Ending>,
     /// The ranks and links at fault.
     pub suspects: Vec<Suspect>,
+    /// How much of each GPU was tested.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub coverage: Vec<Coverage>,
     /// The cases that have finished, in order.
     pub cases: Vec<Case>,
     /// The hardware's limits, measured in this run.
@@ -112,6 +116,9 @@ pub struct Suspect {
     pub ranks: Vec<usize>,
     /// The worst thing seen on it, and the first of that kind.
     pub reason: String,
+    /// The part of its GPU that is at fault, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
     /// A command that runs the failing case again on the same GPUs.
     pub replay: String,
     /// For a slow GPU: its clocks, temperature, throttle reasons and ECC counts, just after the retest.
@@ -162,6 +169,7 @@ impl Report {
             gaps: BTreeMap::new(),
             endings: vec![ending],
             suspects: Vec::new(),
+            coverage: Vec::new(),
             cases: Vec::new(),
             ceilings: Vec::new(),
             stack: BTreeMap::new(),

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rankproof_report::{Case, CaseName, Report, Status, Verdict};
+use rankproof_report::hardware::Part;
+use rankproof_report::{Case, CaseName, Gpu, Report, Status, Verdict};
 
-use crate::{SlowMargin, cases, votes};
+use crate::{SlowMargin, cases, gpu_faults, votes};
 
 /// One reason why some ranks did not pass.
 pub(crate) struct Finding {
@@ -15,6 +16,15 @@ pub(crate) struct Finding {
     pub reason: String,
     pub case: Option<CaseName>,
     pub telemetry: BTreeMap<String, String>,
+    pub on_gpu: Option<OnGpu>,
+}
+
+/// What a test of single GPUs adds to a finding.
+pub(crate) struct OnGpu {
+    uuid: String,
+    pub part: Part,
+    /// The reason in a few words.
+    summary: String,
 }
 
 /// What a finding says of its ranks' hardware.
@@ -40,7 +50,7 @@ impl Finding {
         reason: String,
     ) -> Self {
         let ranks = ranks.into_iter().filter(|&rank| rank < report.ranks.len()).collect();
-        Self { verdict, blame, ranks, reason, case: None, telemetry: BTreeMap::new() }
+        Self { verdict, blame, ranks, reason, case: None, telemetry: BTreeMap::new(), on_gpu: None }
     }
 
     pub fn is_evidence(&self) -> bool {
@@ -53,6 +63,10 @@ impl Finding {
 
     /// The reason, with the part of the host that it concerns.
     pub fn host_reason(&self, report: &Report) -> String {
+        if let Some(OnGpu { uuid, summary, .. }) = &self.on_gpu {
+            let gpu = self.ranks.iter().flat_map(|&rank| &report.ranks[rank].gpus).find(|gpu| gpu.uuid == *uuid);
+            return format!("{}: {summary}", gpu.map_or_else(|| uuid.clone(), Gpu::title));
+        }
         let on_gpu = self.case.as_ref().is_some_and(|case| case.backend.uses_gpu());
         match (self.blame, &self.ranks[..]) {
             (Blame::Unlocated, _) => format!("unlocated: {}", self.reason),
@@ -94,7 +108,14 @@ fn in_case(report: &Report, case: &Case) -> Vec<Finding> {
             ..finding(Verdict::Slow, Blame::Outlier, vec![rank], &cases::slowness(case, rank, &ratios))
         }
     });
-    let mut findings: Vec<Finding> = wrong.chain(slow).collect();
+    let on_gpus = gpu_faults(case).into_iter().map(|fault| {
+        let plain = finding(fault.verdict, Blame::Own, vec![fault.test.rank], &fault.description());
+        Finding {
+            on_gpu: Some(OnGpu { uuid: fault.test.uuid.clone(), part: fault.part, summary: fault.summary }),
+            ..plain
+        }
+    });
+    let mut findings: Vec<Finding> = wrong.chain(slow).chain(on_gpus).collect();
     // A check that `selftest` found too weak says nothing of the hardware.
     if let Some(verdict) = case.status.verdict().filter(|_| findings.is_empty() && case.status != Status::Pass) {
         findings.push(finding(verdict, Blame::Nobody, everyone(), case.reason.as_deref().unwrap_or_default()));

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rankproof_report::{Cause, Ending, HostStatus, Observation, Report, Suspect, Verdict};
 
 use crate::findings::{self, Finding};
-use crate::{SlowMargin, cases, endings, replay};
+use crate::{SlowMargin, cases, endings, hardware, replay};
 
 /// The exit status of bad usage, and of input that cannot be judged.
 pub const BAD_INPUT_STATUS: u8 = 2;
@@ -49,6 +49,7 @@ pub fn judge(report: &mut Report) {
 
     (report.hosts, report.reasons) = hosts(report, &findings);
     report.suspects = suspects(report, &findings);
+    report.coverage = hardware::coverage(report, &runs);
     report.error = endings::summary(report, &runs).or_else(|| crate::gaps::summary(report));
     let of_error = report.error.as_ref().map(|_| Verdict::Error);
     report.verdict = findings.first().map(|worst| worst.verdict).max(of_error).unwrap_or(Verdict::Pass);
@@ -90,6 +91,7 @@ fn suspects(report: &Report, findings: &[Finding]) -> Vec<Suspect> {
     let suspect = |finding: &Finding| Suspect {
         ranks: finding.ranks.clone(),
         reason: finding.reason.clone(),
+        part: finding.on_gpu.as_ref().map(|on_gpu| on_gpu.part.clone()),
         replay: replay::command(report, &runs, finding),
         telemetry: finding.telemetry.clone(),
     };

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rankproof_report::hardware::GpuTest;
 use rankproof_report::text::listed;
 use rankproof_report::{Case, Ending, Failure, Rank, RankSeconds, Report, Run};
 
@@ -108,6 +109,7 @@ fn combine_cases(parts: &[Part], rank_count: usize) -> Case {
         retest_seconds: vec![vec![None; rank_count]; retests],
         rank_digests: BTreeMap::new(),
         failures: Vec::new(),
+        gpus: Vec::new(),
         slow_ranks: Vec::new(),
         telemetry: Vec::new(),
         // A note on a shared case may name ranks by the numbers of its own run.
@@ -129,6 +131,8 @@ fn combine_cases(parts: &[Part], rank_count: usize) -> Case {
             let among = if is_anywhere { ranks.clone().collect() } else { renumbered(&failure.among) };
             Failure { ranks: renumbered(&failure.ranks), among, ..failure.clone() }
         }));
+        let on_gpu = |test: &GpuTest| Some(GpuTest { rank: ranks.clone().nth(test.rank)?, ..test.clone() });
+        case.gpus.extend(own.gpus.iter().filter_map(on_gpu));
         case.slow_ranks.extend(renumbered(&own.slow_ranks));
         case.telemetry.extend(own.telemetry.iter().map(|(rank, readings)| (ranks.start + rank, readings.clone())));
     }

@@ -305,7 +305,7 @@ impl Sensors for SimulatedSensors {
         self.xids.lock().unwrap().as_mut().map(std::mem::take)
     }
 
-    fn processes(&self) -> Option<u32> {
+    fn processes(&self) -> Option<usize> {
         Some(1)
     }
 

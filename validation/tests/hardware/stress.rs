@@ -23,11 +23,8 @@ fn the_shortest_test_rotates_the_types_on_new_data_and_reads_the_sensors() {
     let test = run(&mut load, Duration::ZERO, None);
     let products = &load.multiplier.products;
     assert_eq!((test.rounds as usize, test.limit_watts, test.mismatches), (products.len(), Some(700.0), vec![]));
-    assert!(products.chunks_exact(3).all(|three| three.iter().map(|product| product.precision).eq([
-        Precision::F64,
-        Precision::Bf16,
-        Precision::Fp8
-    ])));
+    let rotation = [Precision::F64, Precision::Bf16, Precision::Fp8].into_iter().cycle();
+    assert!(products.iter().map(|product| product.precision).eq(rotation.take(products.len())));
     let keys: BTreeSet<_> = products.iter().flat_map(|product| [product.a.key(), product.b.key()]).collect();
     assert_eq!(keys.len(), 2 * products.len());
     assert!(test.samples.iter().filter(|sample| sample.steady && sample.reading.celsius == Some(61)).count() >= 3);

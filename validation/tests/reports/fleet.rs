@@ -11,12 +11,15 @@ use rankproof_verdict::{exit_status, judge};
 use crate::{end_early, passing};
 
 /// The table of verdicts: what a fault gives by itself, and what its host then is.
-const TABLE: [(Planted, Verdict, HostStatus); 15] = [
+const TABLE: [(Planted, Verdict, HostStatus); 18] = [
     (Planted::WrongValue, Verdict::Wrong, HostStatus::Failed),
     (Planted::OtherBits, Verdict::Wrong, HostStatus::Failed),
     (Planted::SlowGpu, Verdict::Slow, HostStatus::Failed),
     (Planted::SlowHost, Verdict::Slow, HostStatus::Failed),
     (Planted::SlowHostLink, Verdict::Slow, HostStatus::Failed),
+    (Planted::BadUnit, Verdict::Wrong, HostStatus::Failed),
+    (Planted::Unhealthy, Verdict::Unhealthy, HostStatus::Failed),
+    (Planted::BelowNominal, Verdict::Slow, HostStatus::Failed),
     (Planted::OtherLibrary, Verdict::Pass, HostStatus::Passed),
     (Planted::BusyGpu, Verdict::Pass, HostStatus::Passed),
     (Planted::WrongThenKilled, Verdict::Wrong, HostStatus::Failed),
@@ -29,7 +32,7 @@ const TABLE: [(Planted, Verdict, HostStatus); 15] = [
     (Planted::FewCases, Verdict::Error, HostStatus::Untested),
 ];
 /// The first rows are those that let a job get to its end.
-const ROWS_THAT_FINISH: usize = 7;
+const ROWS_THAT_FINISH: usize = 10;
 
 fn row(planted: Planted) -> (Verdict, HostStatus) {
     TABLE.iter().find(|row| row.0 == planted).map(|row| (row.1, row.2)).unwrap()

@@ -1,14 +1,17 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use rankproof_harness::probes::{Burn, DeviceSpeed, HostLink, RankLinks};
-use rankproof_harness::{BadInput, Output, Plan, Runner, Size, Workloads};
+use rankproof_harness::probes::{CpuBurn, DeviceSpeed, HostLink, RankLinks};
+use rankproof_harness::{BadInput, HardwareTest, MemoryPlan, Output, Plan, Runner, Size, Workloads};
 use rankproof_report::Stage;
 
 use crate::job::Job;
 use crate::options::{Options, one_of};
 
 const DEFAULT_BURN: Duration = Duration::from_secs(600);
+const STANDARD_STRESS: Duration = Duration::from_secs(5);
+/// The sets of data for the test of the units, above `quick`.
+const THOROUGH_UNIT_ROUNDS: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -18,7 +21,7 @@ pub struct Run {
     /// How long `--level burn` goes on, such as 90s or 8h [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     duration: Option<Duration>,
-    /// The workloads to run [default: all]
+    /// The workloads and tests to run [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = one_of::<Family>())]
     only: Vec<Family>,
     /// Print the cases as --case takes them, each with its backend, and run nothing
@@ -34,14 +37,14 @@ enum Level {
     Quick,
     /// Minutes, at sizes well past the caches: after an upgrade
     Standard,
-    /// For --duration, with 90% of the GPU's memory in use: for a suspect node
+    /// For --duration, at full power: for a suspect node
     Burn,
     /// The smallest sizes, together only: for `selftest`
     #[value(hide = true)]
     Small,
 }
 
-/// The workload crates, and the links.
+/// The workload crates, the links, and the tests of single GPUs.
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum Family {
@@ -51,6 +54,11 @@ pub enum Family {
     Transform,
     Poisson,
     Links,
+    Memory,
+    Units,
+    Speed,
+    Stress,
+    Health,
 }
 
 impl Family {
@@ -72,11 +80,44 @@ impl Family {
             Self::Transform => rankproof_transform::cases::suite(size),
             Self::Poisson => rankproof_poisson::cases::suite(size),
             Self::Links => vec![Box::new(RankLinks)],
+            Self::Memory | Self::Units | Self::Speed | Self::Stress | Self::Health => Vec::new(),
+        }
+    }
+
+    /// What each rank runs on its own GPUs at the level `quick`.
+    pub fn quick_hardware_tests(self) -> Vec<HardwareTest> {
+        self.hardware_tests(Level::Quick, Duration::ZERO)
+    }
+
+    fn hardware_tests(self, level: Level, burn: Duration) -> Vec<HardwareTest> {
+        let is_thorough = matches!(level, Level::Standard | Level::Burn);
+        let retention = (level == Level::Burn).then(|| (burn / 30).min(Duration::from_mins(1)));
+        match (self, level) {
+            (Self::Memory, _) => vec![HardwareTest::Memory(MemoryPlan { classic_patterns: is_thorough, retention })],
+            (Self::Units, _) => {
+                vec![HardwareTest::Units(if is_thorough { THOROUGH_UNIT_ROUNDS } else { 1 }), HardwareTest::Products]
+            }
+            (Self::Speed, _) => vec![HardwareTest::Speed],
+            (Self::Stress, Level::Burn) => vec![HardwareTest::Stress(None)],
+            (Self::Stress, Level::Standard) => vec![HardwareTest::Stress(Some(STANDARD_STRESS))],
+            (Self::Stress, _) => vec![HardwareTest::Stress(Some(HardwareTest::BURST))],
+            (Self::Health, _) => vec![HardwareTest::Health],
+            _ => Vec::new(),
         }
     }
 }
 
 impl Run {
+    /// The tests of those of `families` that were chosen.
+    fn hardware(&self, plan: Plan<'static>, families: &[Family]) -> Plan<'static> {
+        let chosen = Family::chosen(&self.only).into_iter().filter(|family| families.contains(family));
+        plan.then_hardware(chosen.flat_map(|family| family.hardware_tests(self.level, self.burn_duration())))
+    }
+
+    fn burn_duration(&self) -> Duration {
+        self.duration.unwrap_or(DEFAULT_BURN)
+    }
+
     /// Each rank computes small cases by itself.
     fn alone(&self, plan: Plan<'static>) -> Plan<'static> {
         Family::chosen(&self.only).into_iter().fold(plan.then(Stage::Alone, DeviceSpeed), |plan, family| match family {
@@ -105,22 +146,26 @@ impl Job for Run {
     }
 
     fn plan(&self) -> Result<Plan<'static>> {
-        let (empty, backends) = (self.options.plan(), self.options.backends());
         for family in &self.only {
-            let has_cases = family.workloads(Size::Small).iter().any(|workload| !workload.cases(&backends).is_empty());
+            let plan = self.options.plan().then_all(Stage::Together, family.workloads(Size::Small));
+            let has_cases = plan.then_hardware(family.quick_hardware_tests()).names().next().is_some();
             ensure!(has_cases, BadInput(format!("{family} has no case on {}", self.options.backend_list())));
         }
-        Ok(match self.level {
-            Level::Quick => self.together(self.alone(empty), Size::Quick),
-            Level::Standard => self.together(self.alone(empty), Size::Standard),
-            Level::Burn => self.together(self.alone(empty), Size::Quick).then(Stage::Together, Burn),
-            Level::Small => self.together(empty, Size::Small),
-        })
+        // The tests that name a part go first, since a suspect is described by its first failure. The stress test
+        // goes last, so that its heat changes no time.
+        let first = || self.hardware(self.options.plan(), &[Family::Memory, Family::Units, Family::Speed]);
+        let plan = match self.level {
+            Level::Quick | Level::Burn => self.together(self.alone(first()), Size::Quick),
+            Level::Standard => self.together(self.alone(first()), Size::Standard),
+            Level::Small => self.together(first(), Size::Small),
+        };
+        let plan = self.hardware(plan, &[Family::Stress, Family::Health]);
+        Ok(if self.level == Level::Burn { plan.then(Stage::Together, CpuBurn) } else { plan })
     }
 
     fn execute(&self, runner: &mut Runner, plan: &Plan) -> Result<Option<Output>> {
         match self.level {
-            Level::Burn => runner.burn(plan, self.duration.unwrap_or(DEFAULT_BURN)).map(|()| None),
+            Level::Burn => runner.burn(plan, self.burn_duration()).map(|()| None),
             _ => runner.run(plan),
         }
     }

@@ -18,7 +18,7 @@ pub struct Selftest {
     /// Also plant a repeating error at the sizes of this level of `run`, and of those below it
     #[arg(long, default_value = "quick")]
     level: Level,
-    /// The workloads to plant faults in [default: all]
+    /// The workloads and tests to plant faults in [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = one_of::<Family>())]
     only: Vec<Family>,
     #[command(flatten)]
@@ -35,6 +35,11 @@ enum Level {
 }
 
 impl Selftest {
+    /// Those of the chosen families that are workloads.
+    fn workloads(&self) -> impl Iterator<Item = Family> {
+        Family::chosen(&self.only).into_iter().filter(|family| family.quick_hardware_tests().is_empty())
+    }
+
     /// These faults end a job, so each gets one of its own.
     fn end_a_job(&self, family: Family, kind: FaultKind, ranks: usize) -> Result<String> {
         let (victim, folder) = (selftest::faulty_rank(ranks), tempfile::tempdir()?);
@@ -81,12 +86,25 @@ impl Job for Selftest {
     /// It only tells which libraries are needed.
     fn plan(&self) -> Result<Plan<'static>> {
         let workloads = Family::chosen(&self.only).into_iter().flat_map(|family| family.workloads(Size::Small));
-        Ok(self.options.plan().then(Stage::Alone, DeviceSpeed).then_all(Stage::Together, workloads))
+        let tests = Family::chosen(&self.only).into_iter().flat_map(Family::quick_hardware_tests);
+        Ok(self
+            .options
+            .plan()
+            .then_hardware(tests)
+            .then(Stage::Alone, DeviceSpeed)
+            .then_all(Stage::Together, workloads))
     }
 
     fn execute(&self, runner: &mut Runner, _: &Plan) -> Result<Option<Output>> {
         let (backend, ranks) = (self.options.backends()[0], runner.rank_count());
         for family in Family::chosen(&self.only) {
+            let plan = &self.options.plan().then_hardware(family.quick_hardware_tests());
+            if plan.names().next().is_some() {
+                let fault = if family == Family::Speed { FaultKind::Slow } else { FaultKind::Bitflip };
+                selftest::Selftest { runner, name: &family.to_string(), backend, plan }.hardware(fault)?;
+            }
+        }
+        for family in self.workloads() {
             let (name, plan_at) = (&family.to_string(), |size| {
                 let mut plan = self.options.plan().then_all(Stage::Together, family.workloads(size));
                 plan.retain(|case, _| case.least_ranks <= ranks && !case.hides_drift);
@@ -115,7 +133,7 @@ impl Job for Selftest {
 
     fn finish(&self, report: &mut Report, may_launch: bool) -> Result<()> {
         let (ranks, backend) = (report.ranks.len(), self.options.backends()[0]);
-        for family in Family::chosen(&self.only) {
+        for family in self.workloads() {
             let clean = format!("selftest/{family}/clean");
             let applies = report.cases.iter().any(|case| case.id == clean && case.status == Status::Pass);
             for kind in [FaultKind::Hang, FaultKind::Crash] {

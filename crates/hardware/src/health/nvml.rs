@@ -1,4 +1,4 @@
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::bitmasks::event::EventTypes;
@@ -11,11 +11,10 @@ use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::sys_exports::field_id;
 use nvml_wrapper::{Device, EventSet};
 use nvml_wrapper_sys::bindings::{NVML_NVLINK_MAX_LINKS, nvmlEccSramErrorStatus_t};
+use rankproof_gpu::Identity;
 use rankproof_report::hardware::{ClockReason, Counters, Limits, Reading};
 
 use super::Sensors;
-
-static LIBRARY: LazyLock<Option<nvml_wrapper::Nvml>> = LazyLock::new(|| nvml_wrapper::Nvml::init().ok());
 
 /// Words in the names of cards, whose NVLinks need bridges. Other GPUs lie on boards that wire every link.
 const CARD_NAMES: [&str; 7] = ["PCIE", "NVL", "RTX", "QUADRO", "TITAN", "A30", "A40"];
@@ -23,23 +22,23 @@ const CARD_NAMES: [&str; 7] = ["PCIE", "NVL", "RTX", "QUADRO", "TITAN", "A30", "
 /// A GPU's sensors, through NVML. Without the library, or without this GPU in it, every value is `None`.
 pub struct Nvml {
     gpu: Option<Device<'static>>,
-    pci_address: String,
+    identity: Identity,
     xid_events: Option<Mutex<EventSet<'static>>>,
 }
 
 impl Nvml {
-    /// Finds the GPU, and starts to listen for its Xid errors. A MIG instance has the address of its GPU.
-    pub fn open(pci_address: &str) -> Self {
-        let gpu = LIBRARY.as_ref().and_then(|library| library.device_by_pci_bus_id(pci_address).ok());
+    /// Finds the GPU, and starts to listen for its Xid errors.
+    pub fn open(identity: &Identity) -> Self {
+        let gpu = identity.in_nvml().ok();
         let listen = |gpu: &Device<'static>| {
             gpu.register_events(EventTypes::CRITICAL_XID_ERROR, gpu.nvml().create_event_set().ok()?).ok()
         };
-        Self { xid_events: gpu.as_ref().and_then(listen).map(Mutex::new), gpu, pci_address: pci_address.into() }
+        Self { xid_events: gpu.as_ref().and_then(listen).map(Mutex::new), gpu, identity: identity.clone() }
     }
 
     /// NVML often gives the GPU's own width where its slot is narrower, so the kernel is asked too.
     fn slot_lanes(&self) -> Option<u32> {
-        let path = format!("/sys/bus/pci/devices/{}/../max_link_width", self.pci_address);
+        let path = format!("/sys/bus/pci/devices/{}/../max_link_width", self.identity.pci_address);
         std::fs::read_to_string(path).ok()?.trim().parse().ok().filter(|&lanes| lanes > 0)
     }
 }
@@ -116,18 +115,13 @@ impl Sensors for Nvml {
         )
     }
 
-    /// Process ids differ inside a container, so processes are only counted. Under MPS its server is one more.
-    fn processes(&self) -> Option<u32> {
-        let gpu = self.gpu.as_ref()?;
-        let under_mps = gpu.mps_running_compute_processes().map_or(0, |processes| processes.len());
-        Some((gpu.running_compute_processes().ok()?.len() + under_mps) as u32)
+    fn processes(&self) -> Option<usize> {
+        self.identity.process_count()
     }
 
     fn is_partition(&self) -> bool {
-        self.gpu.as_ref().is_some_and(|gpu| {
-            gpu.mig_mode().is_ok_and(|mode| mode.current != 0)
-                || matches!(gpu.virtualization_mode(), Ok(GpuVirtualizationMode::Vgpu))
-        })
+        let is_virtual = |gpu: &Device| matches!(gpu.virtualization_mode(), Ok(GpuVirtualizationMode::Vgpu));
+        self.identity.is_mig_instance() || self.gpu.as_ref().is_some_and(is_virtual)
     }
 
     fn encrypts_transfers(&self) -> bool {

@@ -14,7 +14,8 @@ use super::tensor::Instruction;
 pub struct Program {
     /// The unit that it tests.
     pub unit: Unit,
-    pub(super) kernel: &'static str,
+    /// The name of its kernel.
+    pub kernel: &'static str,
     pub(super) work: Work,
     /// Each has new operands, so the reference's time grows with them.
     pub(super) steps: u32,

@@ -9,7 +9,7 @@ pub struct Speed {
     /// One for each path that was measured.
     pub rates: Vec<Rate>,
     /// The processes that were using the GPU, this one included, if NVML tells.
-    pub processes: Option<u32>,
+    pub processes: Option<usize>,
     /// Whether this is a MIG instance or a virtual GPU, which has an unknown share of the hardware.
     pub is_partition: bool,
     /// What the GPU is set to allow.
