@@ -17,6 +17,8 @@ pub use nominal::Model;
 const FEWEST_ATTEMPTS: usize = 4;
 /// Far past any L2 cache.
 const COPY_BYTES: u64 = 512 << 20;
+/// In less memory the copy and the product are so small that they have no nominal rate.
+const FEWEST_BYTES: u64 = 4 * COPY_BYTES;
 /// Long enough to time the link and not the launch.
 const LINK_WORDS: usize = 2 << 20;
 
@@ -41,7 +43,9 @@ pub fn measure(
     measured.extend([Path::Upload, Path::Download].into_iter().zip(timer.host_link(&mut speed.mismatches)?));
 
     let model = Model::of(device, &speed.limits, sensors.encrypts_transfers())?;
-    let rate = |(path, measured)| Rate { path, nominal: model.nominal_rate(path), measured, retest: None };
+    let is_full_size = |path| bytes >= FEWEST_BYTES || matches!(path, Path::Upload | Path::Download);
+    let nominal = |path| model.nominal_rate(path).filter(|_| is_full_size(path));
+    let rate = |(path, measured)| Rate { path, nominal: nominal(path), measured, retest: None };
     // Another process may have come or gone meanwhile.
     Ok(Speed {
         rates: measured.into_iter().map(rate).collect(),

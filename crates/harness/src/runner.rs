@@ -19,6 +19,7 @@ const FURTHER_RETESTS: usize = 2;
 const RETEST_REPEATS: usize = 11;
 /// A burn returns to its other cases this often, because they use other parts of the GPU.
 const LONGEST_BURN_ROUND: Duration = Duration::from_secs(60);
+const LONGEST_STRESS_PIECE: Duration = Duration::from_secs(10);
 
 /// How thoroughly cases are run.
 #[derive(Clone, Debug)]
@@ -73,7 +74,7 @@ pub struct Runner<'a> {
     burn_end: Option<Duration>,
     /// This rank's GPUs, if a plan has tests of them.
     gpus: Option<Gpus<'a>>,
-    /// On rank 0, the cases in which the injected fault was planted.
+    /// On rank 0 at least, the cases in which the injected fault was planted.
     pub(crate) injected: Vec<CaseName>,
 }
 
@@ -175,13 +176,23 @@ impl<'a> Runner<'a> {
         self.enter(&name);
         let injection = self.settings.injection.filter(|fault| fault.rank == self.control.rank());
         let planted = injection.and_then(|fault| test.planted(fault.kind));
-        let round = self.rest_of_round();
-        let gpus = self.gpus.as_mut().expect("`run` has opened them");
-        let own = gpus.run(&self.control, test, &name.title(), round, planted).context(name.title())?;
-        let (all, is_injected) = (self.control.gather(&own), self.control.any(planted.is_some()));
-        if let Some(all) = all {
-            self.injected.extend(is_injected.then_some(name));
-            self.observe(Observation::Case(Box::new(entry::of_gpus(case, all.concat(), start.elapsed()))));
+        if self.control.any(planted.is_some()) {
+            self.injected.push(name.clone());
+        }
+        let round_end = deadline::running_time() + self.rest_of_round();
+        let time_left = || round_end.saturating_sub(deadline::running_time());
+        // A burn's stress is recorded piece by piece, so that a job that is killed keeps what it has found.
+        loop {
+            let gpus = self.gpus.as_mut().expect("`run` has opened them");
+            let piece = time_left().min(LONGEST_STRESS_PIECE);
+            let own = gpus.run(&self.control, test, &name.title(), piece, planted).context(name.title())?;
+            if let Some(all) = self.control.gather(&own) {
+                self.observe(Observation::Case(Box::new(entry::of_gpus(case, all.concat(), start.elapsed()))));
+            }
+            // The agreement also keeps every rank from allocating until all have freed their memory.
+            if self.found_wrong() || test != HardwareTest::Stress(None) || self.control.any(time_left().is_zero()) {
+                break;
+            }
         }
         (self.listener)(Event::Entered(None));
         Ok(())

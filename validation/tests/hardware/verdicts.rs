@@ -91,13 +91,9 @@ fn a_merge_names_the_host_the_gpu_and_the_part() {
         [[20], { "path": "memory" }],
     ]);
     assert_eq!(json!(suspects), parts);
-    assert!(
-        report.suspects[0]
-            .replay
-            .contains("CUDA_VISIBLE_DEVICES=GPU-3-2 rankproof run --backend cuda --case 'units/instructions"),
-        "{:?}",
-        report.suspects[0]
-    );
+    let replay =
+        "'CUDA_VISIBLE_DEVICES=GPU-3-2' rankproof run --backend cuda --case units/instructions@alone:simulated";
+    assert!(report.suspects[0].replay.ends_with(replay), "{:?}", report.suspects[0]);
     let coverage =
         json!({ "uuid": "GPU-0-0", "memory_share": 0.0, "multiprocessors": 132, "units": ["f64", "mma-bf16"] });
     assert_eq!((report.coverage.len(), json!(report.coverage[0])), (24, coverage));

@@ -1,4 +1,5 @@
 use bytemuck::{Pod, Zeroable};
+use rankproof_gpu::cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO;
 use rankproof_gpu::{Device, DeviceBuffer, Grid, Kernel, Parameter, Result, Source, WARP, launch};
 use rankproof_numerics::{Memory, Seeded};
 use rankproof_report::hardware::Precision;
@@ -49,7 +50,12 @@ impl DeviceMultiplier {
     pub fn large(device: &Device, bytes: u64) -> Result<Self> {
         let wanted = if device.multiprocessors() >= 64 { 8192 } else { 4096 };
         let fitting = 1 << (bytes / 2 / BYTES_PER_ELEMENT).isqrt().max(1).ilog2();
-        Self::new(device, fitting.clamp(SMALLEST_ORDER, wanted))
+        let mut multiplier = Self::new(device, fitting.clamp(SMALLEST_ORDER, wanted))?;
+        // Where f64 is many times slower than f32, its products would take most of the time and draw little power.
+        if device.attribute(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)? > 4 {
+            multiplier.plans.retain(|plan| plan.precision() != Precision::F64);
+        }
+        Ok(multiplier)
     }
 
     fn new(device: &Device, order: usize) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::thread::{self, ScopedJoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use rankproof_gpu::Device;
@@ -68,13 +68,13 @@ impl<'a> Gpus<'a> {
         Ok(Self { placement, gpus, runs: HashMap::new() })
     }
 
-    /// What this rank's GPUs showed. A stress test without a duration lasts for `round`. Collective over `world`.
+    /// What this rank's GPUs showed. A stress test without a duration lasts for `piece`. Collective over `world`.
     pub fn run(
         &mut self,
         world: &Group,
         mut test: HardwareTest,
         title: &str,
-        round: Duration,
+        piece: Duration,
         planted: Option<Planted>,
     ) -> Result<Vec<GpuTest>> {
         let runs = self.runs.entry(title.into()).or_default();
@@ -95,7 +95,7 @@ impl<'a> Gpus<'a> {
 
         let mut observed = thread::scope(|scope| {
             let gpus = self.gpus.iter_mut().zip(&tasks);
-            let threads: Vec<_> = gpus.map(|(gpu, &task)| scope.spawn(move || gpu.run(test, round, task))).collect();
+            let threads: Vec<_> = gpus.map(|(gpu, &task)| scope.spawn(move || gpu.run(test, piece, task))).collect();
             let join = |thread: ScopedJoinHandle<_>| thread.join().expect("a panic ends the process");
             threads.into_iter().map(join).collect::<Result<Vec<_>>>()
         })?;
@@ -127,7 +127,7 @@ impl<'a> Gpus<'a> {
 }
 
 impl Gpu {
-    fn run(&mut self, test: HardwareTest, round: Duration, task: Task) -> Result<Vec<Observed>> {
+    fn run(&mut self, test: HardwareTest, piece: Duration, task: Task) -> Result<Vec<Observed>> {
         let Task { seed, planted, .. } = task;
         let mut observed = Vec::new();
         if test == HardwareTest::Health && !self.watch.has_seen_load() {
@@ -142,7 +142,7 @@ impl Gpu {
             HardwareTest::Products => {
                 Observed::Products(products::test(&mut DeviceMultiplier::small(&self.device)?, seed, planted)?)
             }
-            HardwareTest::Stress(duration) => Observed::Stress(self.stress(duration.unwrap_or(round), task)?),
+            HardwareTest::Stress(duration) => Observed::Stress(self.stress(duration.unwrap_or(piece), task)?),
             HardwareTest::Speed => Observed::Speed(Box::new(self.speed(SPEED_SPAN, task)?)),
             HardwareTest::Health => Observed::Health(Box::new(self.watch.read(&self.sensors, planted))),
         });
@@ -164,18 +164,12 @@ impl Gpu {
     }
 
     fn stress(&mut self, duration: Duration, Task { bytes, seed, planted, title }: Task) -> Result<StressTest> {
-        let (mut load, start) = (Load::on(&self.device, bytes, duration)?, Instant::now());
+        let mut load = Load::on(&self.device, bytes, duration)?;
         let mut on_sample = |sample: &Sample| {
             if sample.steady {
                 self.watch.add(&sample.reading);
             }
-            if let Some(title) = title {
-                deadline::enter(format!("{title}: {sample}"));
-                deadline::progress_to(
-                    start.elapsed().min(duration).as_millis() as usize,
-                    duration.as_millis() as usize,
-                );
-            }
+            title.iter().for_each(|title| deadline::enter(format!("{title}: {sample}")));
         };
         Ok(self.stress.run(&mut load, &self.sensors, duration, seed, planted, &mut on_sample)?)
     }
