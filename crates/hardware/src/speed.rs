@@ -38,9 +38,9 @@ pub fn measure(
         ..Speed::default()
     };
     let timer = Timer { device, span, planted, data: Seeded::new(seed, "speed") };
-    let mut measured = vec![(Path::Memory, timer.copy(bytes, &mut speed.mismatches)?)];
-    measured.extend(timer.product(sensors, bytes, &mut speed)?.map(|rate| (Path::Tensor, rate)));
-    measured.extend([Path::Upload, Path::Download].into_iter().zip(timer.host_link(&mut speed.mismatches)?));
+    let (memory, tensor) = (timer.copy(bytes, &mut speed.mismatches)?, timer.product(sensors, bytes, &mut speed)?);
+    let [upload, download] = timer.host_link(&mut speed.mismatches)?;
+    let measured = [(Path::Memory, memory), (Path::Tensor, tensor), (Path::Upload, upload), (Path::Download, download)];
 
     let model = Model::of(device, &speed.limits, sensors.encrypts_transfers())?;
     let is_full_size = |path| bytes >= FEWEST_BYTES || matches!(path, Path::Upload | Path::Download);
@@ -97,11 +97,8 @@ impl Timer<'_> {
         Ok(rate)
     }
 
-    fn product(&self, sensors: &impl Sensors, bytes: u64, speed: &mut Speed) -> Result<Option<f64>> {
+    fn product(&self, sensors: &impl Sensors, bytes: u64, speed: &mut Speed) -> Result<f64> {
         let mut multiplier = DeviceMultiplier::large(self.device, bytes)?;
-        if !multiplier.precisions().contains(&Precision::F16) {
-            return Ok(None);
-        }
         let product = Product::new(Precision::F16, multiplier.order(), self.data);
         multiplier.multiply(&product)?;
         let rate = self.best_rate(product.operations(), || multiplier.multiply_again(&product))?;
@@ -109,7 +106,7 @@ impl Timer<'_> {
         (0..FEWEST_ATTEMPTS).try_for_each(|_| multiplier.multiply_again(&product))?;
         speed.reading = sensors.reading();
         speed.mismatches.extend(products::check(&mut multiplier, &product, false)?);
-        Ok(Some(rate))
+        Ok(rate)
     }
 
     /// To the GPU, and back.

@@ -30,7 +30,7 @@ pub struct Load<M, C> {
 impl Load<DeviceMultiplier, DeviceChunks> {
     /// Takes up to nine tenths of `bytes`, but no more than a test of this `duration` sweeps several times.
     pub fn on(device: &Device, bytes: u64, duration: Duration) -> Result<Self> {
-        const BYTES_PER_SECOND: f64 = 8e9;
+        const BYTES_PER_SECOND: f64 = 20e9;
         // cuBLAS allocates when it loads a kernel.
         let bytes = bytes / 10 * 9;
         let multiplier = DeviceMultiplier::large(device, bytes)?;

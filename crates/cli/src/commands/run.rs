@@ -91,7 +91,7 @@ impl Family {
 
     fn hardware_tests(self, level: Level, burn: Duration) -> Vec<HardwareTest> {
         let is_thorough = matches!(level, Level::Standard | Level::Burn);
-        let retention = (level == Level::Burn).then(|| (burn / 30).min(Duration::from_mins(1)));
+        let retention = (level == Level::Burn).then(|| (burn / 60).min(Duration::from_mins(1)));
         match (self, level) {
             (Self::Memory, _) => vec![HardwareTest::Memory(MemoryPlan { classic_patterns: is_thorough, retention })],
             (Self::Units, _) => {

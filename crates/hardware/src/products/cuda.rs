@@ -1,7 +1,7 @@
 use bytemuck::{Pod, Zeroable};
 use rankproof_gpu::cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO;
 use rankproof_gpu::{Device, DeviceBuffer, Grid, Kernel, Parameter, Result, Source, WARP, launch};
-use rankproof_numerics::{Memory, Seeded};
+use rankproof_numerics::{BackendError, Memory, Seeded};
 use rankproof_report::hardware::Precision;
 use strum::IntoEnumIterator;
 
@@ -63,6 +63,11 @@ impl DeviceMultiplier {
         let mut plans = Vec::new();
         for precision in Precision::iter().filter(|&precision| device.architecture() >= first_architecture(precision)) {
             plans.extend(cublas.plan(&Product::new(precision, order, Seeded::from_key(0)))?);
+        }
+        // Every supported GPU has this type, and the measurement of speed relies on it.
+        if plans.iter().all(|plan| plan.precision() != Precision::F16) {
+            let what = "cuBLAS has no f16 product for this GPU".into();
+            return Err(BackendError::Missing { what, remedy: "use the libraries of a CUDA version that supports it" });
         }
         let words = |per_element: usize| DeviceBuffer::uncleared(device, per_element * order * order);
         Ok(Self {
