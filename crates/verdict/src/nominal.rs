@@ -20,7 +20,7 @@ fn floor_share(path: Path) -> f64 {
     match path {
         // A copy reaches 88% on an H200. GDDR spends an eighth of its rate on ECC.
         Path::Memory => 0.55,
-        // The nominal rate is that of the highest clock, which no power limit allows. An H200 reaches 80% with
+        // The nominal rate is that of the highest clock, which no power limit allows. An H200 reaches 79% with
         // 700 W, and cards of that family have as little as 310 W.
         Path::Tensor => 1.0 / 3.0,
         // A switch may have a quarter of the GPU's rate towards the CPU, of which packets' headers take a part.
