@@ -20,7 +20,7 @@ ARG CUDA
 COPY packaging/cuda-${CUDA}.txt /tmp/wheels.txt
 RUN python3 -m pip install --no-cache-dir --no-deps --target /tmp/wheels --requirement /tmp/wheels.txt \
  && mkdir -p /opt/cuda/lib \
- && for name in nvrtc nvrtc-builtins cublas cublasLt cufft cusparse nvJitLink; do \
+ && for name in nvrtc nvrtc-builtins cublas cublasLt cufft cusparse nccl nvJitLink; do \
       mv /tmp/wheels/nvidia/*/lib/lib$name.so.* /opt/cuda/lib || exit; \
     done \
  && mv /tmp/wheels/*.dist-info /opt/cuda \

@@ -48,6 +48,7 @@ let
         pkgs.cudaPackages.libcublas
         pkgs.cudaPackages.libcufft
         pkgs.cudaPackages.libcusparse
+        pkgs.cudaPackages.nccl
         pkgs.addDriverRunpath.driverLink
       ]
     }:$(host_driver_folder)''${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}

@@ -38,6 +38,11 @@ impl From<Output> for Finished {
 }
 
 impl Finished {
+    /// The lines of its errors, without what a launcher adds to them.
+    pub fn own_errors(&self) -> String {
+        self.stderr.split_inclusive('\n').filter(|line| line.starts_with("error")).collect()
+    }
+
     /// Panics, showing all output, unless the status is this.
     #[track_caller]
     pub fn expect_status(self, status: i32) -> Self {

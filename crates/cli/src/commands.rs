@@ -30,7 +30,7 @@ pub enum Command {
     Transform(transform::Transform),
     /// A free-space FFT Poisson solver
     Poisson(poisson::Poisson),
-    /// Checked payloads, latency and bandwidth between host and GPU and between ranks
+    /// Check and time the links between host and GPU, between GPUs and between ranks
     Links(links::Links),
     /// Plant every kind of fault, and show that it is caught and located
     Selftest(selftest::Selftest),

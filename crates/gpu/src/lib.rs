@@ -11,6 +11,7 @@ mod compile;
 mod device;
 mod error;
 mod identity;
+pub mod ipc;
 mod kernel;
 mod library;
 mod memory;

@@ -1,11 +1,10 @@
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use cudarc::{cublas, cufft, cusparse, driver, nvrtc};
-use rankproof_numerics::BackendError;
+use rankproof_numerics::{BackendError, library_file};
 
 use crate::{During, Result};
 
@@ -87,7 +86,7 @@ impl Library {
     /// The file that was loaded.
     pub fn path(self) -> Result<PathBuf> {
         self.load()?;
-        // SAFETY: the library is there, its symbol is not called, and `dladdr` gives a name that lives as long as it.
+        // SAFETY: the library is there, and its symbol is not called.
         unsafe {
             let (library, symbol) = match self {
                 Self::Driver => (driver::sys::culib(), "cuInit"),
@@ -96,9 +95,8 @@ impl Library {
                 Self::Cusparse => (cusparse::sys::culib(), "cusparseGetProperty"),
                 Self::Cufft => (cufft::sys::culib(), "cufftGetProperty"),
             };
-            let mut found: libc::Dl_info = std::mem::zeroed();
-            libc::dladdr(*library.get::<*const c_void>(symbol).during("finding a library's file")?, &mut found);
-            Ok(OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
+            let function = library.get::<*const c_void>(symbol).during("finding a library's file")?;
+            Ok(library_file(*function).unwrap_or_default())
         }
     }
 

@@ -3,19 +3,43 @@
 use std::time::Duration;
 
 use rankproof_numerics::Digest;
+use rankproof_report::fabric::Fabric;
 use rankproof_report::hardware::{GpuTest, Observed};
-use rankproof_report::{self as report, Check, Failure, Limit, Number, Seconds, Stage, Status};
+use rankproof_report::text::counted;
+use rankproof_report::{self as report, Check, Failure, Limit, Number, Rank, Seconds, Stage, Status};
 
 use crate::examination::Findings;
-use crate::{Case, SameBits, Work};
+use crate::{Case, SameBits, Unsupported, Work};
 
-pub(crate) fn blank(case: &Case, stage: Stage, rank_count: usize, status: Status) -> report::Case {
+/// What all ranks saw of one case.
+pub(crate) struct Job<'a> {
+    pub findings: &'a [Findings],
+    /// The sets of ranks that each computed all of it. The first is the largest.
+    pub groups: &'a [Vec<usize>],
+    pub ranks: &'a [Rank],
+}
+
+fn blank(case: &Case, stage: Stage, rank_count: usize, status: Status) -> report::Case {
     report::Case {
         rank_count,
         same_bits: case.same_bits,
         speed: case.speed,
         vendor_id: case.vendor_id.clone().unwrap_or(case.id.clone()),
         ..report::Case::new(case.name(stage), status)
+    }
+}
+
+pub(crate) fn unsupported(case: &Case, stage: Stage, rank_count: usize, Unsupported(why): Unsupported) -> report::Case {
+    report::Case { reason: Some(why), ..blank(case, stage, rank_count, Status::Unsupported) }
+}
+
+/// For a test between ranks. Its time is that of the whole test.
+pub(crate) fn of_fabric(case: &Case, rank_count: usize, fabric: Option<Fabric>, time: Duration) -> report::Case {
+    report::Case {
+        same_bits: SameBits::Never,
+        seconds: Some(Seconds::of(vec![time.as_secs_f64()])),
+        fabric,
+        ..blank(case, Stage::Together, rank_count, Status::Pass)
     }
 }
 
@@ -38,21 +62,21 @@ pub(crate) fn of_gpus(case: &Case, gpus: Vec<GpuTest>, time: Duration) -> report
 pub(crate) fn examined(
     case: &Case,
     stage: Stage,
-    findings: &[Findings],
+    job @ &Job { findings, groups, .. }: &Job,
     samples: Vec<f64>,
     ceiling: Option<f64>,
 ) -> report::Case {
-    let (failures, parts) = match stage {
-        Stage::Together => (earliest_failures(findings), findings),
-        Stage::Alone => (own_failures(findings), &findings[..1]),
-    };
+    let failures: Vec<Failure> = groups.iter().flat_map(|group| job.earliest_failures(group)).collect();
+    let parts: Vec<&Findings> = groups[0].iter().map(|&rank| &findings[rank]).collect();
+    // The ceiling is that of all ranks, and the work that of one group.
+    let ceiling = ceiling.map(|ceiling| ceiling * parts.len() as f64 / findings.len() as f64);
     let seconds = Seconds::of(samples);
     let work = parts.iter().fold(Work::default(), |total, part| total + part.work);
     let rate = |amount: u64| (amount > 0 && seconds.median > 0.0).then(|| amount as f64 / seconds.median);
     let limited_rate = rate(if case.limit == Some(Limit::Copy) { work.bytes } else { work.flops });
     let mut entry = report::Case {
-        value: findings[0].value,
-        digest: Some(parts.iter().fold(Digest::default(), |total, part| total + Digest(part.digest)).to_string()),
+        value: parts[0].value,
+        digest: Some(job.digest(&groups[0])),
         checks: findings[0].checks.clone(),
         rank_seconds: findings.iter().map(|rank| rank.seconds).collect(),
         retest_seconds: findings[0]
@@ -71,10 +95,15 @@ pub(crate) fn examined(
         seconds: Some(seconds),
         ..blank(case, stage, parts.len(), Status::Pass)
     };
-    for (number, rank) in findings.iter().enumerate() {
-        if stage == Stage::Alone && case.same_bits > SameBits::Never && rank.failure.is_none() {
-            entry.rank_digests.entry(Digest(rank.digest).to_string()).or_default().push(number);
-        }
+    let is_compared = match stage {
+        Stage::Alone => case.same_bits > SameBits::Never,
+        // Groups differ in size.
+        Stage::Together => groups.len() > 1 && case.same_bits >= SameBits::RankCounts,
+    };
+    for group in groups.iter().filter(|group| is_compared && job.may_vote(group, case)) {
+        entry.rank_digests.entry(job.digest(group)).or_default().extend(group);
+    }
+    for rank in findings {
         for (worst, check) in entry.checks.iter_mut().zip(&rank.checks) {
             if check.share_of_bound() > worst.share_of_bound() {
                 *worst = check.clone();
@@ -91,28 +120,40 @@ pub(crate) fn examined(
     entry
 }
 
-/// The failures at the earliest step that is wrong on any rank. Later ones may only follow from them.
-fn earliest_failures(findings: &[Findings]) -> Vec<Failure> {
-    let failures = || findings.iter().filter_map(|findings| findings.failure.as_ref());
-    let earliest = failures().map(|(moment, _)| moment).min();
-    let mut origins: Vec<Failure> =
-        failures().filter(|(moment, _)| Some(moment) == earliest).map(|(_, failure)| failure.clone()).collect();
-    origins.dedup_by(|later, earlier| later.ranks == earlier.ranks);
-    origins
-}
+impl Job<'_> {
+    fn digest(&self, group: &[usize]) -> String {
+        group.iter().fold(Digest::default(), |total, &rank| total + Digest(self.findings[rank].digest)).to_string()
+    }
 
-/// Each rank computed alone, as rank 0 of a group of its own.
-fn own_failures(findings: &[Findings]) -> Vec<Failure> {
-    let of_rank = |(rank, findings): (usize, &Findings)| {
-        findings.failure.as_ref().map(|(_, failure)| Failure { ranks: vec![rank], ..failure.clone() })
-    };
-    findings.iter().enumerate().filter_map(of_rank).collect()
+    /// Bits are not promised for a group of different models or library versions.
+    fn may_vote(&self, group: &[usize], case: &Case) -> bool {
+        let kind = |rank: usize| (self.ranks[rank].processor(case.backend), &self.ranks[rank].stack);
+        let is_alike = |rank| case.same_bits == SameBits::Everywhere || kind(rank) == kind(group[0]);
+        group.iter().all(|&rank| self.findings[rank].failure.is_none() && is_alike(rank))
+    }
+
+    /// The failures at the earliest step that is wrong on any rank of `group`, with the job's numbers for the
+    /// ranks. Later ones may only follow from them.
+    fn earliest_failures(&self, group: &[usize]) -> Vec<Failure> {
+        let failures = || group.iter().filter_map(|&rank| self.findings[rank].failure.as_ref());
+        let earliest = failures().map(|(moment, _)| moment).min();
+        let in_job = |(_, failure): &(_, Failure)| match (&failure.ranks[..], group) {
+            (_, [_]) => Failure { ranks: group.into(), ..failure.clone() },
+            ([], _) if self.groups.len() > 1 => Failure { among: group.into(), ..failure.clone() },
+            (places, _) => Failure { ranks: places.iter().map(|&place| group[place]).collect(), ..failure.clone() },
+        };
+        let mut origins: Vec<Failure> = failures().filter(|(moment, _)| Some(moment) == earliest).map(in_job).collect();
+        origins.dedup_by(|later, earlier| later.ranks == earlier.ranks);
+        origins
+    }
 }
 
 fn note(findings: &[Findings], failures: &[Failure]) -> Option<String> {
     let is_all_nan = failures.is_empty() && findings.iter().all(|rank| !rank.has_numbers);
     let warning = is_all_nan.then_some("the result is all NaN, as the reference's is, which proves little");
-    let notes: Vec<&str> = warning.into_iter().chain(findings[0].note.as_deref()).collect();
+    let idle = findings.iter().filter(|rank| rank.work == Work::default()).count();
+    let idle = (1..findings.len()).contains(&idle).then(|| format!("{} had no work", counted(idle, "rank")));
+    let notes: Vec<&str> = warning.into_iter().chain(idle.as_deref()).chain(findings[0].note.as_deref()).collect();
     (!notes.is_empty()).then(|| notes.join("; "))
 }
 

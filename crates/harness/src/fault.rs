@@ -81,6 +81,13 @@ pub struct Fault {
     steps_to_skip: usize,
 }
 
+impl From<Option<FaultKind>> for Fault {
+    /// For the first step that it fits.
+    fn from(pending: Option<FaultKind>) -> Self {
+        Self { pending, steps_to_skip: 0 }
+    }
+}
+
 impl Fault {
     pub(crate) fn new(injection: Injection) -> Self {
         Self { pending: Some(injection.kind), steps_to_skip: injection.step }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use rankproof_gpu::Library;
 use rankproof_report::{CaseName, Stage};
 
-use crate::{Backend, Case, HardwareTest, Workload};
+use crate::{Backend, Case, HardwareTest, Probe, Workload};
 
 /// The cases of a run, in order. It is the same on every rank.
 pub struct Plan<'a> {
@@ -15,12 +15,15 @@ pub struct Plan<'a> {
 pub(crate) struct Part<'a> {
     pub source: Source<'a>,
     pub stage: Stage,
+    /// Whether a large job is cut into groups that each compute the cases.
+    pub is_in_groups: bool,
     pub cases: Vec<Case>,
 }
 
 pub(crate) enum Source<'a> {
     Workload(Box<dyn Workload + 'a>),
     Hardware(HardwareTest),
+    Probe(Box<dyn Probe + 'a>),
 }
 
 impl<'a> Plan<'a> {
@@ -35,20 +38,58 @@ impl<'a> Plan<'a> {
     }
 
     /// The same, followed by the cases of each of `workloads`.
-    pub fn then_all(mut self, stage: Stage, workloads: impl IntoIterator<Item = Box<dyn Workload + 'a>>) -> Self {
-        let parts = workloads.into_iter().map(|workload| Part {
-            cases: workload.cases(&self.backends),
-            source: Source::Workload(workload),
-            stage,
-        });
-        self.parts.extend(parts.filter(|part| !part.cases.is_empty()));
+    pub fn then_all(self, stage: Stage, workloads: impl IntoIterator<Item = Box<dyn Workload + 'a>>) -> Self {
+        workloads.into_iter().fold(self, |plan, workload| plan.then_workload(workload, stage, false, Some))
+    }
+
+    /// The same, followed by cases of a fixed size. Above eight ranks, groups of ranks each compute them.
+    pub fn then_in_groups(self, workloads: impl IntoIterator<Item = Box<dyn Workload + 'a>>) -> Self {
+        workloads.into_iter().fold(self, |plan, workload| plan.then_workload(workload, Stage::Together, true, Some))
+    }
+
+    /// The same, followed by those cases of `workloads` that use a GPU, which each rank computes alone. They
+    /// are left out of a job of one rank, where computing together is the same.
+    pub fn then_on_each_gpu(self, workloads: impl IntoIterator<Item = Box<dyn Workload + 'a>>) -> Self {
+        let on_gpu = |case: Case| case.backend.uses_gpu().then_some(Case { least_ranks: 2, ..case });
+        workloads.into_iter().fold(self, |plan, workload| plan.then_workload(workload, Stage::Alone, false, on_gpu))
+    }
+
+    /// The same, followed by a test of the fabric.
+    pub fn then_probe(self, probe: impl Probe + 'a) -> Self {
+        let cases = probe.cases(&self.backends);
+        self.then_part(Part {
+            source: Source::Probe(Box::new(probe)),
+            stage: Stage::Together,
+            is_in_groups: false,
+            cases,
+        })
+    }
+
+    fn then_workload(
+        self,
+        workload: Box<dyn Workload + 'a>,
+        stage: Stage,
+        is_in_groups: bool,
+        adapt: fn(Case) -> Option<Case>,
+    ) -> Self {
+        let cases = workload.cases(&self.backends).into_iter().filter_map(adapt).collect();
+        self.then_part(Part { source: Source::Workload(workload), stage, is_in_groups, cases })
+    }
+
+    fn then_part(mut self, part: Part<'a>) -> Self {
+        self.parts.extend(Some(part).filter(|part| !part.cases.is_empty()));
         self
     }
 
     /// The same, followed by tests that each rank runs on its own GPUs. They need a GPU backend.
     pub fn then_hardware(mut self, tests: impl IntoIterator<Item = HardwareTest>) -> Self {
         let part = |test: HardwareTest| {
-            Some(Part { cases: vec![test.case(&self.backends)?], source: Source::Hardware(test), stage: Stage::Alone })
+            Some(Part {
+                cases: vec![test.case(&self.backends)?],
+                source: Source::Hardware(test),
+                stage: Stage::Alone,
+                is_in_groups: false,
+            })
         };
         self.parts.extend(tests.into_iter().filter_map(part));
         self

@@ -10,8 +10,8 @@ use crate::examination::{Examination, Examined, Repeats};
 use crate::hardware::Gpus;
 use crate::plan::Source;
 use crate::{
-    Case, FaultKind, HardwareTest, Injection, Length, Output, Placement, Plan, Problem, Share, Unsupported, ceiling,
-    entry,
+    Case, FaultKind, HardwareTest, Injection, Length, Output, Placement, Plan, Probe, Problem, Share, ceiling, entry,
+    groups,
 };
 
 /// A case in which a rank looks slow is run up to this many more times.
@@ -107,8 +107,18 @@ impl<'a> Runner<'a> {
                     part.cases.iter().try_for_each(|case| self.test_gpus(case, test))?;
                     continue;
                 }
+                Source::Probe(probe) => {
+                    part.cases.iter().try_for_each(|case| self.run_probe(case, &**probe))?;
+                    continue;
+                }
             };
-            let group = if part.stage == Stage::Alone { world.split(world.rank()) } else { world.clone() };
+            let groups = match (part.stage, part.is_in_groups) {
+                (Stage::Alone, _) => (0..world.size()).map(|rank| vec![rank]).collect(),
+                (Stage::Together, true) => groups::of_job(world.size()),
+                (Stage::Together, false) => vec![Vec::from_iter(0..world.size())],
+            };
+            let group = world
+                .split(groups.iter().position(|group| group.contains(&world.rank())).expect("each rank has a group"));
             let placement = Placement { group, ..self.placement.clone() };
             let problem = workload.load(&placement)?;
             for case in &part.cases {
@@ -118,6 +128,7 @@ impl<'a> Runner<'a> {
                     stage: part.stage,
                     problem: &*problem,
                     group: &placement.group,
+                    groups: &groups,
                 })?;
                 first_output.get_or_insert_with(|| problem.output(&case, result?));
             }
@@ -198,6 +209,32 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    fn run_probe(&mut self, case: &Case, probe: &dyn Probe) -> Result<()> {
+        let (name, start) = (case.name(Stage::Together), Instant::now());
+        self.enter(&name);
+        let injection = self.settings.injection.filter(|fault| probe.takes(fault.kind));
+        let context = crate::Context {
+            placement: self.placement,
+            ranks: &self.report.ranks,
+            fault: injection.filter(|fault| fault.rank == self.control.rank()).map(|fault| fault.kind),
+            repeats: self.settings.repeats,
+        };
+        let entry = match probe.run(case, &context) {
+            Ok(fabric) => {
+                self.injected.extend(injection.map(|_| name));
+                entry::of_fabric(case, self.control.size(), fabric, start.elapsed())
+            }
+            Err(error) => {
+                entry::unsupported(case, Stage::Together, self.control.size(), error.downcast().context(name.title())?)
+            }
+        };
+        if self.control.is_root() {
+            self.observe(Observation::Case(Box::new(entry)));
+        }
+        (self.listener)(Event::Entered(None));
+        Ok(())
+    }
+
     /// This rank's values of the result, if the case is right on every rank.
     fn run_case(&mut self, subject: &Subject) -> Result<Option<Vec<f64>>> {
         let name = subject.case.name(subject.stage);
@@ -205,9 +242,9 @@ impl<'a> Runner<'a> {
         let (mut entry, result) = match self.measure(subject) {
             Ok((entry, result)) => (entry, Some(result)),
             Err(error) => {
-                let Unsupported(reason) = error.downcast().context(name.title())?;
-                let entry = entry::blank(subject.case, subject.stage, subject.group.size(), Status::Unsupported);
-                (self.control.is_root().then_some(report::Case { reason: Some(reason), ..entry }), None)
+                let why = error.downcast().context(name.title())?;
+                let entry = entry::unsupported(subject.case, subject.stage, subject.groups[0].len(), why);
+                (self.control.is_root().then_some(entry), None)
             }
         };
         entry.iter_mut().for_each(|entry| self.check_known_digests(entry));
@@ -273,7 +310,7 @@ impl<'a> Runner<'a> {
         repeats: Repeats,
         retest: Option<Repeats>,
     ) -> Result<(Option<report::Case>, Vec<f64>)> {
-        let &Subject { case, stage, problem, group } = subject;
+        let &Subject { case, stage, problem, group, groups } = subject;
         let ceiling = if stage == Stage::Together { self.ceiling(case)? } else { None };
         let applies = |fault: &Injection| {
             fault.rank == self.control.rank() && (stage == Stage::Together || fault.kind == FaultKind::Slow)
@@ -294,7 +331,8 @@ impl<'a> Runner<'a> {
         if findings.iter().any(|rank| rank.is_injected) {
             self.injected.push(case.name(stage));
         }
-        Ok((Some(entry::examined(case, stage, &findings, samples, ceiling)), result))
+        let job = entry::Job { findings: &findings, groups, ranks: &self.report.ranks };
+        Ok((Some(entry::examined(case, stage, &job, samples, ceiling)), result))
     }
 
     fn ceiling(&mut self, case: &Case) -> Result<Option<f64>> {
@@ -326,4 +364,6 @@ struct Subject<'a> {
     problem: &'a dyn Problem,
     /// The ranks that compute it.
     group: &'a Group,
+    /// All the sets of ranks that each compute it, by their numbers in the job.
+    groups: &'a [Vec<usize>],
 }

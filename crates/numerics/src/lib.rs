@@ -19,6 +19,7 @@ mod memory;
 mod peak;
 pub mod projection;
 mod seeded;
+mod shared_library;
 pub mod threads;
 
 pub use accumulator::Accumulator;
@@ -30,3 +31,4 @@ pub use exact_sum::ExactSum;
 pub use memory::{Array, Element, HUGE_PAGE, Host, Memory};
 pub use peak::Peak;
 pub use seeded::Seeded;
+pub use shared_library::library_file;

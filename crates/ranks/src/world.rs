@@ -1,6 +1,5 @@
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use mpi::environment::Universe;
@@ -46,12 +45,8 @@ impl World {
 
     /// The file of the MPI library, if it is a shared one.
     pub fn library_path() -> Option<PathBuf> {
-        // SAFETY: `dladdr` fills `found` with a file name that lives as long as the library.
-        unsafe {
-            let mut found: libc::Dl_info = std::mem::zeroed();
-            let is_known = libc::dladdr(libc::dlsym(libc::RTLD_DEFAULT, c"MPI_Init".as_ptr()), &mut found) != 0;
-            is_known.then(|| OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
-        }
+        // SAFETY: the symbol is only looked up.
+        rankproof_numerics::library_file(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"MPI_Init".as_ptr()) })
     }
 
     /// Whether MPI takes device addresses, if it can say. Open MPI and MPICH can, once started.

@@ -5,6 +5,7 @@ use rankproof_numerics::bounds::share_of_bound;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fabric::Fabric;
 use crate::hardware::GpuTest;
 use crate::{Number, RankSeconds, Seconds, Spent, Verdict};
 
@@ -19,7 +20,7 @@ pub struct Case {
     pub stage: Stage,
     /// The input and its size. Cases with the same id, input and seed compute the same thing.
     pub input: String,
-    /// How many ranks shared it: 1 in the alone stage.
+    /// How many ranks shared it: 1 in the alone stage, and those of one group in a job that is cut into groups.
     pub rank_count: usize,
     /// How it went.
     pub status: Status,
@@ -32,7 +33,7 @@ pub struct Case {
     /// A fingerprint of the whole result's bits, whatever the rank count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// In the alone stage: each digest, and the ranks whose result passed its checks and has it.
+    /// In the alone stage, and where groups of ranks each computed it: each digest, and the ranks whose result passed its checks and has it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub rank_digests: BTreeMap<String, Vec<usize>>,
     /// Which runs must give identical bits.
@@ -45,6 +46,9 @@ pub struct Case {
     /// For a test of single GPUs: what each showed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gpus: Vec<GpuTest>,
+    /// For a test between ranks: what it showed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fabric: Option<Fabric>,
     /// The time of the slowest rank in each repeat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<Seconds>,
@@ -182,6 +186,18 @@ pub enum Status {
     Unsupported,
 }
 
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Self::Pass,
+            Verdict::Slow => Self::Slow,
+            Verdict::Error => Self::Error,
+            Verdict::Unhealthy => Self::Unhealthy,
+            Verdict::Wrong => Self::Wrong,
+        }
+    }
+}
+
 impl Status {
     /// What it means for the run. An unsupported case means nothing.
     pub fn verdict(self) -> Option<Verdict> {
@@ -303,6 +319,7 @@ impl Case {
             checks: Vec::new(),
             failures: Vec::new(),
             gpus: Vec::new(),
+            fabric: None,
             seconds: None,
             rank_seconds: Vec::new(),
             speed: None,

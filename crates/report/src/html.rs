@@ -1,6 +1,7 @@
 //! The report as one self-contained page, with the verdict first.
 
 mod chart;
+mod link_map;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -32,6 +33,7 @@ struct Page<'a> {
     /// The first rank of each column.
     columns: Vec<usize>,
     heat: Vec<HeatRow>,
+    link_map: Vec<link_map::Row>,
     inputs: Vec<(String, Vec<CaseRow<'a>>)>,
     ceilings: Vec<String>,
     stack: &'a BTreeMap<String, String>,
@@ -113,6 +115,7 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
         ranks_per_column,
         columns: (0..report.ranks.len()).step_by(ranks_per_column).collect(),
         heat: timed.map(|case| heat_row(report, case, &peers[&case.backend], ranks_per_column)).collect(),
+        link_map: link_map::rows(report),
         inputs: by_input
             .map(|cases| (input_of(cases[0]), cases.iter().map(|case| case_row(report, case)).collect()))
             .collect(),

@@ -72,3 +72,14 @@ pub fn like_ranks(ranks: &[Rank], backend: Backend) -> Vec<Vec<usize>> {
     }
     by_model.into_values().collect()
 }
+
+/// The places in `ranks` of each host's ranks. The hosts are in the order of their first ranks.
+pub fn ranks_by_host(ranks: &[Rank]) -> Vec<Vec<usize>> {
+    let mut by_host = BTreeMap::<_, Vec<usize>>::new();
+    for (place, rank) in ranks.iter().enumerate() {
+        by_host.entry(&rank.host).or_default().push(place);
+    }
+    let mut hosts: Vec<_> = by_host.into_values().collect();
+    hosts.sort_unstable();
+    hosts
+}

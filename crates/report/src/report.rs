@@ -4,6 +4,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fabric::Link;
 use crate::hardware::{Coverage, Part};
 use crate::{Backend, Case, Cause, Ending, Gpu, Rank, Status, Verdict};
 
@@ -12,7 +13,7 @@ pub const SCHEMA: u32 = 1;
 
 /// What one run, or a merge of several, observed and concluded.
 ///
-/// The conclusions are `verdict`, `error`, `hosts`, `reasons`, `suspects` and `coverage`, and each case's
+/// The conclusions are `verdict`, `error`, `hosts`, `reasons`, `suspects`, `coverage` and `links`, and each case's
 /// `status`, `reason` and `slow_ranks`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
@@ -62,6 +63,9 @@ pub struct Report {
     /// How much of each GPU was tested.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub coverage: Vec<Coverage>,
+    /// The rates between the pairs of ranks that were measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
     /// The cases that have finished, in order.
     pub cases: Vec<Case>,
     /// The hardware's limits, measured in this run.
@@ -170,6 +174,7 @@ impl Report {
             endings: vec![ending],
             suspects: Vec::new(),
             coverage: Vec::new(),
+            links: Vec::new(),
             cases: Vec::new(),
             ceilings: Vec::new(),
             stack: BTreeMap::new(),

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::{Case, Ceiling, Limit, Rank, Report, Stage, Status, Verdict};
 
 /// Three significant digits, or all before the point.
-pub(crate) fn three_digits(value: f64) -> String {
+pub fn three_digits(value: f64) -> String {
     let decimals = [99.95, 9.995, 0.9995].iter().take_while(|&&limit| value < limit).count();
     format!("{value:.decimals$}")
 }

@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use rankproof_report::text::describe_ranks;
 use rankproof_report::{Case, Rank, Run, Status, Verdict};
 
-use crate::{SlowMargin, hardware, votes};
+use crate::{SlowMargin, fabric, hardware, votes};
 
 /// Holds like ranks against each other in bits and time, and sets the case's status and reason.
 pub(crate) fn judge(case: &mut Case, ranks: &[Rank], runs: &[Run], margin: SlowMargin) {
     if !case.gpus.is_empty() {
         return hardware::judge(case, ranks);
+    }
+    if case.fabric.is_some() {
+        return fabric::judge(case, ranks, runs);
     }
     if case.rank_digests.len() > 1 {
         // A merge brings more voters, who may locate what one run could not.

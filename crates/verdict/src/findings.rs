@@ -1,11 +1,11 @@
 //! Everything that keeps a run from passing, in one form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rankproof_report::hardware::Part;
 use rankproof_report::{Case, CaseName, Gpu, Report, Status, Verdict};
 
-use crate::{SlowMargin, cases, gpu_faults, votes};
+use crate::{SlowMargin, cases, fabric, gpu_faults, votes};
 
 /// One reason why some ranks did not pass.
 pub(crate) struct Finding {
@@ -83,7 +83,18 @@ impl Finding {
 /// The findings of the judged cases, in their order.
 pub(crate) fn in_cases(report: &Report) -> Vec<Finding> {
     let has_findings = |case: &&Case| case.status.verdict() > Some(Verdict::Pass);
-    report.cases.iter().filter(has_findings).flat_map(|case| in_case(report, case)).collect()
+    let mut findings: Vec<Finding> =
+        report.cases.iter().filter(has_findings).flat_map(|case| in_case(report, case)).collect();
+    // A rank that is known to be wrong explains a wrong link, or group, that it is part of.
+    let is_wrong = |finding: &Finding| finding.verdict == Verdict::Wrong && finding.is_evidence();
+    let wrong_ranks =
+        findings.iter().filter(|finding| is_wrong(finding) && finding.is_located() && finding.ranks.len() == 1);
+    let wrong_ranks: BTreeSet<usize> = wrong_ranks.map(|finding| finding.ranks[0]).collect();
+    findings.retain(|finding| {
+        let is_shared = (2..report.ranks.len().max(3)).contains(&finding.ranks.len());
+        !(is_wrong(finding) && is_shared && finding.ranks.iter().any(|rank| wrong_ranks.contains(rank)))
+    });
+    findings
 }
 
 fn in_case(report: &Report, case: &Case) -> Vec<Finding> {
@@ -115,7 +126,9 @@ fn in_case(report: &Report, case: &Case) -> Vec<Finding> {
             ..plain
         }
     });
-    let mut findings: Vec<Finding> = wrong.chain(slow).chain(on_gpus).collect();
+    let between_ranks = fabric::faults(case, &report.ranks, &report.all_runs()).into_iter();
+    let between_ranks = between_ranks.map(|fault| finding(fault.verdict, fault.blame, fault.ranks, &fault.what));
+    let mut findings: Vec<Finding> = wrong.chain(slow).chain(on_gpus).chain(between_ranks).collect();
     // A check that `selftest` found too weak says nothing of the hardware.
     if let Some(verdict) = case.status.verdict().filter(|_| findings.is_empty() && case.status != Status::Pass) {
         findings.push(finding(verdict, Blame::Nobody, everyone(), case.reason.as_deref().unwrap_or_default()));

@@ -36,12 +36,7 @@ impl GpuFault<'_> {
 /// Sets the status, the reason and the note of a case that tests single GPUs.
 pub(crate) fn judge(case: &mut Case, ranks: &[Rank]) {
     let conclusion = |worst: &GpuFault| {
-        let status = match worst.verdict {
-            Verdict::Wrong => Status::Wrong,
-            Verdict::Unhealthy => Status::Unhealthy,
-            _ => Status::Slow,
-        };
-        (status, Some(format!("{}: {}", describe_ranks(ranks, &[worst.test.rank]), worst.description())))
+        (worst.verdict.into(), Some(format!("{}: {}", describe_ranks(ranks, &[worst.test.rank]), worst.description())))
     };
     (case.status, case.reason) = gpu_faults(case).first().map_or((Status::Pass, None), conclusion);
     case.note = note::of(case);

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rankproof_report::{Cause, Ending, HostStatus, Observation, Report, Suspect, Verdict};
 
 use crate::findings::{self, Finding};
-use crate::{SlowMargin, cases, endings, hardware, replay};
+use crate::{SlowMargin, cases, endings, fabric, hardware, replay};
 
 /// The exit status of bad usage, and of input that cannot be judged.
 pub const BAD_INPUT_STATUS: u8 = 2;
@@ -50,7 +50,10 @@ pub fn judge(report: &mut Report) {
     (report.hosts, report.reasons) = hosts(report, &findings);
     report.suspects = suspects(report, &findings);
     report.coverage = hardware::coverage(report, &runs);
-    report.error = endings::summary(report, &runs).or_else(|| crate::gaps::summary(report));
+    report.links = fabric::links(report);
+    let of_case =
+        || findings.iter().find(|finding| finding.verdict == Verdict::Error).map(|finding| finding.reason.clone());
+    report.error = endings::summary(report, &runs).or_else(|| crate::gaps::summary(report)).or_else(of_case);
     let of_error = report.error.as_ref().map(|_| Verdict::Error);
     report.verdict = findings.first().map(|worst| worst.verdict).max(of_error).unwrap_or(Verdict::Pass);
 }

@@ -6,6 +6,7 @@
 mod cases;
 mod compare;
 mod endings;
+pub mod fabric;
 mod findings;
 mod gaps;
 mod hardware;

@@ -110,6 +110,7 @@ fn combine_cases(parts: &[Part], rank_count: usize) -> Case {
         rank_digests: BTreeMap::new(),
         failures: Vec::new(),
         gpus: Vec::new(),
+        fabric: None,
         slow_ranks: Vec::new(),
         telemetry: Vec::new(),
         // A note on a shared case may name ranks by the numbers of its own run.
@@ -133,6 +134,11 @@ fn combine_cases(parts: &[Part], rank_count: usize) -> Case {
         }));
         let on_gpu = |test: &GpuTest| Some(GpuTest { rank: ranks.clone().nth(test.rank)?, ..test.clone() });
         case.gpus.extend(own.gpus.iter().filter_map(on_gpu));
+        match (&mut case.fabric, own.fabric.clone().map(|fabric| fabric.renumbered(ranks.start))) {
+            (Some(all), Some(more)) => all.append(more),
+            (all @ None, first) => *all = first,
+            (_, None) => {}
+        }
         case.slow_ranks.extend(renumbered(&own.slow_ranks));
         case.telemetry.extend(own.telemetry.iter().map(|(rank, readings)| (ranks.start + rank, readings.clone())));
     }

@@ -7,6 +7,9 @@ use crate::findings::{Blame, Finding};
 /// An outlier shows only beside a majority of like ranks.
 const RANKS_FOR_A_VOTE: usize = 3;
 
+/// A bad link shows only beside a good one between two other hosts.
+const HOSTS_FOR_A_FABRIC: usize = 4;
+
 /// Takes each of `flags` out of `words`, with its value, and returns the last such value.
 pub fn remove_flags(words: &mut Vec<String>, flags: &[&str]) -> Option<String> {
     let (mut given, mut removed) = (std::mem::take(words).into_iter(), None);
@@ -72,7 +75,9 @@ fn members(report: &Report, run: &Run, finding: &Finding) -> Vec<usize> {
     let of_run = run.ranks.start..run.ranks.end.min(report.ranks.len());
     let mut members: Vec<usize> =
         of_run.filter(|&rank| finding.ranks.iter().any(|&accused| host(accused) == host(rank))).collect();
+    let tests_fabric = report.cases.iter().any(|case| case.fabric.is_some() && Some(case.name()) == finding.case);
     let least = match (finding.blame, stage) {
+        _ if tests_fabric => HOSTS_FOR_A_FABRIC * members.len(),
         (Blame::Outlier, _) => RANKS_FOR_A_VOTE,
         // The halos and other messages of a shared case exist only between ranks.
         (_, Some(Stage::Together)) => run.ranks.len().clamp(1, 2),

@@ -1,8 +1,8 @@
-//! Ranks that computed the same case alone must agree bit for bit, as far as that is promised.
+//! Ranks, or groups of ranks, that each computed the same case must agree bit for bit, as far as that is promised.
 
 use std::collections::BTreeMap;
 
-use rankproof_report::{Case, Failure, Rank, Run, SameBits};
+use rankproof_report::{Case, Failure, Rank, Run, SameBits, Stage};
 
 const CHECK: &str = "agreement of like devices";
 
@@ -30,16 +30,24 @@ pub(crate) fn failures(case: &Case, ranks: &[Rank], runs: &[Run]) -> Vec<Failure
             electorates.entry((seed, promised_among)).or_default().entry(digest).or_default().push(voter);
         }
     }
-    electorates.into_values().flat_map(|by_digest| outvoted(by_digest.into_values().collect())).collect()
+    electorates.into_values().flat_map(|by_digest| outvoted(by_digest.into_values().collect(), case)).collect()
 }
 
-fn outvoted(mut parties: Vec<Vec<usize>>) -> Vec<Failure> {
+fn outvoted(mut parties: Vec<Vec<usize>>, case: &Case) -> Vec<Failure> {
     let voters: usize = parties.iter().map(Vec::len).sum();
-    let majority = parties.extract_if(.., |party| 2 * party.len() > voters).next();
+    // Groups differ in size, and the larger of two is no majority.
+    let is_majority =
+        |party: &mut Vec<usize>| 2 * party.len() > voters && (party.len() > case.rank_count || party.len() == voters);
+    let majority = parties.extract_if(.., is_majority).next();
+    let among = |ranks| Failure { among: ranks, ..Failure::of_digest(Vec::new(), CHECK) };
+    // A group's digest does not tell which of its ranks changed it.
+    if majority.is_some() && case.stage == Stage::Together {
+        return parties.into_iter().map(among).collect();
+    }
     let mut others = parties.concat();
     others.sort_unstable();
     match majority {
         Some(_) => others.into_iter().map(|rank| Failure::of_digest(vec![rank], CHECK)).collect(),
-        None => vec![Failure { among: others, ..Failure::of_digest(Vec::new(), CHECK) }],
+        None => vec![among(others)],
     }
 }

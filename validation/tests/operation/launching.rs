@@ -74,7 +74,9 @@ fn faults_of_the_set_up_leave_the_host_untested_and_show_their_message() {
         ("ulimit -v 3000000; rankproof reduce --backend cpu --grid 700x700x700".into(), "out of host memory"),
     ];
     if rankproof_ranks::World::library().starts_with("Open MPI") {
-        scripts.extend([1, 2].map(|ranks| (format!("OMPI_MCA_pml=absent rankproof {SMALL} --np {ranks}"), "absent")));
+        // Open MPI 4.1's launcher sometimes fails to unpack the ranks' help text, which has the name.
+        let on = |(ranks, message)| (format!("OMPI_MCA_pml=absent rankproof {SMALL} --np {ranks}"), message);
+        scripts.extend([(1, "absent"), (2, "MPI_Init")].map(on));
     }
     for (script, message) in scripts {
         let finished = rankproof.shell(&format!("{script} --json run.json")).expect_status(3);

@@ -64,11 +64,14 @@ fn the_host_can_be_given_another_name() {
 }
 
 #[test]
-fn a_stale_message_names_its_link() {
+fn a_stale_message_names_its_link_and_a_third_rank_tells_which_end() {
     let rankproof = Rankproof::in_scratch();
-    rankproof.run("links --backend cpu --np 4 --inject stale@3 --json run.json").expect_status(5);
-    let report = rankproof.report("run.json");
-    assert_eq!(report.suspects.iter().map(|suspect| &suspect.ranks).collect::<Vec<_>>(), [&[0, 3]]);
+    let accused = |cases: &str| {
+        rankproof.run(&format!("links --backend cpu --np 4 --inject stale@3 --json run.json {cases}")).expect_status(5);
+        Vec::from_iter(rankproof.report("run.json").suspects.into_iter().map(|suspect| suspect.ranks))
+    };
+    assert_eq!(accused("--case links/ranks/bandwidth"), [[0, 3]]);
+    assert_eq!(accused(""), [[3]]);
 }
 
 #[test]

@@ -21,13 +21,13 @@ fn the_output_holds_the_product_on_more_ranks_than_rows() {
 fn bad_input_is_reported_once_and_leaves_the_output() {
     let rankproof = with_matrix();
     rankproof.write("bad.mtx", "%%MatrixMarket matrix coordinate real general\n5 5 1\n9 1 2\n");
-    rankproof.write("y.npy", "old");
+    write_npy(&rankproof.path("y.npy"), &[1], &[7.0]);
     write_npy(&rankproof.path("short.npy"), &[1], &[0.5]);
     let run = |input: &str| {
-        rankproof.launch(3, &format!("sparse {input} --output y.npy --backend cpu")).expect_status(2).stderr
+        rankproof.launch(3, &format!("sparse {input} --output y.npy --backend cpu")).expect_status(2).own_errors()
     };
     insta::assert_snapshot!(["bad.mtx", "absent.mtx", "a.mtx --x short.npy", "a.mtx --format bsr"].map(run).concat());
-    assert_eq!(std::fs::read(rankproof.path("y.npy")).unwrap(), b"old");
+    assert_eq!(read_npy(&rankproof.path("y.npy")).1, [7.0]);
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn gpu_water_gives_pyscfs_energy_on_every_backend() {
 #[test]
 fn bad_input_is_refused_with_its_file() {
     let refusal = |rankproof: Rankproof, arguments: &str| {
-        rankproof.launch(2, &format!("triples {arguments} --backend cpu")).expect_status(2).stderr
+        rankproof.launch(2, &format!("triples {arguments} --backend cpu")).expect_status(2).own_errors()
     };
     let changes: [fn(&mut Water); 7] = [
         |water| water.tensor(Tensor::T1).slice_axis_inplace(Axis(1), Slice::from(..4)),

@@ -1,8 +1,9 @@
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use rankproof_gpu::{Identity, Library, Stack, cache_folder};
+use rankproof_gpu::{Identity, Library, Stack, Version, cache_folder};
 use rankproof_ranks::{World, launch};
 use rankproof_report::Verdict;
 use rankproof_report::text::one_line;
@@ -13,10 +14,11 @@ pub fn execute() -> u8 {
     let mut rows = vec![("found", "MPI", mpi_library())];
     // One rank needs no launcher.
     rows.push(row("launcher", launcher(), if stack.gpus.len() > 1 { "MISSING" } else { "absent" }));
+    let describe = |(version, path): (Version, PathBuf)| format!("version {version}, {}", path.display());
     for (library, found) in &stack.libraries {
-        let found = found.clone().map(|(version, path)| format!("version {version}, {}", path.display()));
-        rows.push(row(library.name(), found.map_err(Into::into), "MISSING"));
+        rows.push(row(library.name(), found.clone().map(describe).map_err(Into::into), "MISSING"));
     }
+    rows.push(row("libnccl", rankproof_fabric::find_nccl().map(describe), "absent"));
     for (gpu, architecture) in &stack.gpus {
         rows.push(("found", "GPU", format!("{} (sm_{architecture}), {} at {}", gpu.name, gpu.uuid, gpu.pci_address)));
     }

@@ -1,4 +1,5 @@
 use anyhow::Result;
+use rankproof_fabric::{Peers, Ports};
 use rankproof_harness::Plan;
 use rankproof_harness::probes::{HostLink, RankLinks};
 use rankproof_report::Stage;
@@ -12,13 +13,19 @@ pub struct Links {
     options: Options,
 }
 
+/// `plan`, followed by the tests of what lies between the ranks.
+pub fn between_ranks(plan: Plan<'static>) -> Plan<'static> {
+    let ports = Ports::watch(Ports::SYSFS);
+    plan.then(Stage::Together, RankLinks).then_probe(rankproof_fabric::Links).then_probe(Peers).then_probe(ports)
+}
+
 impl Job for Links {
     fn options(&self) -> &Options {
         &self.options
     }
 
     fn plan(&self) -> Result<Plan<'static>> {
-        Ok(self.options.plan().then(Stage::Alone, HostLink).then(Stage::Together, RankLinks))
+        Ok(between_ranks(self.options.plan().then(Stage::Alone, HostLink)))
     }
 
     /// One CPU rank has no link at all.

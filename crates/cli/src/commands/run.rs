@@ -1,10 +1,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rankproof_fabric::Nccl;
 use rankproof_harness::probes::{CpuBurn, DeviceSpeed, HostLink, RankLinks};
 use rankproof_harness::{BadInput, HardwareTest, MemoryPlan, Output, Plan, Runner, Size, Workloads};
 use rankproof_report::Stage;
 
+use super::links;
 use crate::job::Job;
 use crate::options::{Options, one_of};
 
@@ -44,7 +46,7 @@ enum Level {
     Small,
 }
 
-/// The workload crates, the links, and the tests of single GPUs.
+/// The workload crates, the fabric, and the tests of single GPUs.
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum Family {
@@ -54,6 +56,7 @@ pub enum Family {
     Transform,
     Poisson,
     Links,
+    Nccl,
     Memory,
     Units,
     Speed,
@@ -80,7 +83,7 @@ impl Family {
             Self::Transform => rankproof_transform::cases::suite(size),
             Self::Poisson => rankproof_poisson::cases::suite(size),
             Self::Links => vec![Box::new(RankLinks)],
-            Self::Memory | Self::Units | Self::Speed | Self::Stress | Self::Health => Vec::new(),
+            Self::Nccl | Self::Memory | Self::Units | Self::Speed | Self::Stress | Self::Health => Vec::new(),
         }
     }
 
@@ -127,7 +130,18 @@ impl Run {
     }
 
     fn together(&self, plan: Plan<'static>, size: Size) -> Plan<'static> {
-        plan.then_all(Stage::Together, Family::chosen(&self.only).into_iter().flat_map(|family| family.workloads(size)))
+        Family::chosen(&self.only).into_iter().fold(plan, |plan, family| self.family_together(plan, family, size))
+    }
+
+    fn family_together(&self, plan: Plan<'static>, family: Family, size: Size) -> Plan<'static> {
+        let is_thorough = size == Size::Standard;
+        match family {
+            Family::Links => links::between_ranks(plan),
+            Family::Nccl => plan.then_probe(Nccl::new(is_thorough, self.only.contains(&family), self.options.timeout)),
+            // A group's share of these sizes may fit its caches.
+            _ if is_thorough => plan.then_on_each_gpu(family.workloads(size)).then_in_groups(family.workloads(size)),
+            _ => plan.then_in_groups(family.workloads(size)),
+        }
     }
 }
 
@@ -147,7 +161,7 @@ impl Job for Run {
 
     fn plan(&self) -> Result<Plan<'static>> {
         for family in &self.only {
-            let plan = self.options.plan().then_all(Stage::Together, family.workloads(Size::Small));
+            let plan = self.family_together(self.options.plan(), *family, Size::Small);
             let has_cases = plan.then_hardware(family.quick_hardware_tests()).names().next().is_some();
             ensure!(has_cases, BadInput(format!("{family} has no case on {}", self.options.backend_list())));
         }

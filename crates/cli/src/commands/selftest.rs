@@ -37,7 +37,7 @@ enum Level {
 impl Selftest {
     /// Those of the chosen families that are workloads.
     fn workloads(&self) -> impl Iterator<Item = Family> {
-        Family::chosen(&self.only).into_iter().filter(|family| family.quick_hardware_tests().is_empty())
+        Family::chosen(&self.only).into_iter().filter(|family| !family.workloads(Size::Small).is_empty())
     }
 
     /// These faults end a job, so each gets one of its own.

@@ -44,9 +44,10 @@ impl<M: Memory> Copy<M> {
 
 impl<M: Memory> Trial for Copy<M> {
     fn reset(&mut self) -> Result<()> {
-        match self.route {
-            Route::Download => Host.fill(&mut self.on_host, f64::NAN)?,
-            _ => self.memory.fill(&mut self.target, f64::NAN)?,
+        self.memory.fill(&mut self.target, f64::NAN)?;
+        // A buffer that the CPU has just written is in its caches, which makes a download up to four times slower.
+        if self.route == Route::Download {
+            self.memory.read(&self.target, &mut self.on_host)?;
         }
         Ok(self.memory.synchronize()?)
     }

@@ -4,7 +4,7 @@ use std::ptr;
 use std::time::Duration;
 
 use rankproof_gpu::cudarc::driver::sys::{self, CUdeviceptr, CUmemorytype};
-use rankproof_gpu::{Device, During, Result};
+use rankproof_gpu::{Device, During, Result, ipc};
 use rankproof_numerics::{Host, Memory};
 use rankproof_ranks::{Group, mpi};
 
@@ -21,6 +21,8 @@ pub(super) struct Window {
     device: Device,
     /// The charge and the potential, at their addresses in this process.
     arrays: Vec<CUdeviceptr>,
+    /// They stay open for as long as they are in here.
+    opened: Vec<ipc::Opened>,
     shape: [usize; 3],
     block: Block,
 }
@@ -36,13 +38,13 @@ impl Window {
         block: Block,
     ) -> std::result::Result<Self, Error> {
         let device = group.agree(gpu.fork().map_err(Error::from))?;
-        let export_all = |arrays: [CUdeviceptr; 2]| arrays.iter().map(|&array| export(&device, array)).collect();
+        let export_all = |arrays: [CUdeviceptr; 2]| arrays.iter().map(|&array| ipc::export(&device, array)).collect();
         let handles: Option<Result<Vec<_>>> = arrays.filter(|_| group.size() > 1).map(export_all);
         let handles = group.agree(handles.transpose().map_err(Error::from))?;
         let handles: Vec<Vec<u8>> = group.broadcast(0, Some(handles.unwrap_or_default()));
 
         let arrays = arrays.into_iter().flatten().collect();
-        let mut window = Self { group: group.split(0), device, arrays, shape, block };
+        let mut window = Self { group: group.split(0), device, arrays, opened: Vec::new(), shape, block };
         let opened = handles.iter().filter(|_| !group.is_root()).try_for_each(|handle| window.import(handle));
         // A rank may open the memory and yet be unable to reach it.
         let reached = opened.and_then(|()| window.get(&mut Host.zeros(cells_in(&window.block))?));
@@ -51,14 +53,7 @@ impl Window {
     }
 
     fn import(&mut self, handle: &[u8]) -> Result<()> {
-        let (handle, mut address) = (sys::CUipcMemHandle { reserved: bytemuck::pod_read_unaligned(handle) }, 0);
-        self.device.bind()?;
-        let flags = sys::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
-        // SAFETY: it writes one address.
-        unsafe { sys::cuIpcOpenMemHandle_v2(&mut address, handle, flags) }
-            .result()
-            .during("opening a CUDA IPC handle")?;
-        self.arrays.push(address);
+        self.arrays.push(self.opened.push_mut(ipc::Opened::new(&self.device, handle)?).address());
         Ok(())
     }
 
@@ -148,11 +143,9 @@ impl Window {
 
     /// Closes this rank's handles, and says whether every rank has done so. Collective.
     pub fn close(&mut self) -> bool {
-        if !self.group.is_root() && self.device.bind().is_ok() {
-            for address in self.arrays.drain(..) {
-                // SAFETY: the address came from a handle, and every copy has been waited for.
-                let _ = unsafe { sys::cuIpcCloseMemHandle(address) };
-            }
+        if !self.group.is_root() {
+            self.arrays.clear();
+            self.opened.clear();
         }
         let can_meet = !std::thread::panicking() && !mpi::environment::is_finalized();
         self.group.size() == 1 || can_meet && self.group.idle_until_all_arrive(PATIENCE)
@@ -161,12 +154,4 @@ impl Window {
 
 fn bytes(doubles: usize) -> usize {
     doubles * size_of::<f64>()
-}
-
-fn export(device: &Device, array: CUdeviceptr) -> Result<Vec<u8>> {
-    let mut handle = sys::CUipcMemHandle { reserved: [0; 64] };
-    device.bind()?;
-    // SAFETY: it writes one handle.
-    unsafe { sys::cuIpcGetMemHandle(&mut handle, array) }.result().during("making a CUDA IPC handle")?;
-    Ok(bytemuck::bytes_of(&handle.reserved).into())
 }
