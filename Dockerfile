@@ -33,10 +33,27 @@ ENV CARGO_TARGET_DIR=/target NVIDIA_DRIVER_CAPABILITIES=compute,utility
 WORKDIR /src
 CMD ["ci/test"]
 
+# The manifests with empty programs. They stay the same when a source changes, and so do the built dependencies.
+FROM ${BUILD_IMAGE} AS manifests
+COPY . /src
+RUN cd /src && mkdir /manifests \
+ && find . -name 'Cargo.*' -exec cp --parents --target-directory /manifests {} + \
+ && find . -name lib.rs -o -path '*/src/main.rs' -o -path '*/benches/*.rs' -o -path '*/examples/*.rs' | while read -r file; do \
+      echo 'fn main() {}' | install -D -m 644 /dev/stdin "/manifests/$file" || exit; \
+    done
+
 FROM toolchain AS build
 WORKDIR /src
+COPY --from=manifests /manifests .
+RUN cargo build --quiet --release --locked --package rankproof 2>/tmp/log || { cat /tmp/log && false; }
 COPY . .
-RUN cargo install --locked --path crates/cli --root /opt/rankproof --target-dir /tmp/target && rm -rf /tmp/target
+# Cargo would take sources that are older than the empty programs for built.
+RUN find crates -name '*.rs' -exec touch {} + && cargo build --release --locked --package rankproof
+
+FROM cuda AS kernels
+ARG ARCHITECTURES
+COPY --from=build /src/target/release/rankproof /usr/local/bin/
+RUN LD_LIBRARY_PATH=/opt/cuda/lib rankproof precompile /opt/kernels ${ARCHITECTURES:+--arch "$ARCHITECTURES"}
 
 FROM ${RUNTIME_IMAGE} AS runtime
 ARG MPI
@@ -46,9 +63,11 @@ RUN apt-get update \
  && useradd --uid 10001 --no-create-home --home-dir /tmp rankproof
 COPY --from=cuda /opt/cuda /opt/cuda
 RUN echo /opt/cuda/lib >/etc/ld.so.conf.d/cuda.conf && ldconfig
-COPY --from=build /opt/rankproof/bin/rankproof /usr/local/bin/
+COPY --from=kernels /opt/kernels /opt/kernels
+COPY --from=build /src/target/release/rankproof /usr/local/bin/
+COPY packaging/gate.sh /usr/local/bin/rankproof-gate
 # NVIDIA_VISIBLE_DEVICES stays unset: the container gets only the GPUs that `--gpus` names.
-ENV HOME=/tmp NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV HOME=/tmp RANKPROOF_PRECOMPILED=/opt/kernels NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001
 WORKDIR /tmp
 ENTRYPOINT ["rankproof"]

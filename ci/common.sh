@@ -54,6 +54,17 @@ use_python_packages() {
   export PYTHONPATH=$wheels PATH=$wheels/bin:$PATH
 }
 
+# use_conda_packages NAME PACKAGES…: puts programs from conda-forge on the path, and their folder in $conda.
+use_conda_packages() {
+  conda=$(realpath -m "${CARGO_TARGET_DIR:-target}/conda/$1")
+  if [ ! -d "$conda/bin" ]; then
+    command -v micromamba >/dev/null || { say "Install ${*:2}, or micromamba, which fetches it"; exit 3; }
+    say "Fetching ${*:2}"
+    micromamba create --yes --quiet --prefix "$conda" --channel conda-forge "${@:2}" >/dev/null
+  fi
+  export PATH=$conda/bin:$PATH
+}
+
 # use_nvrtc CUDA_MAJOR: puts its NVRTC on the library path.
 use_nvrtc() {
   local wheel

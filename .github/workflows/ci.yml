@@ -10,25 +10,31 @@ env:
 
 jobs:
   tests:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --component clippy,rustfmt
-      - run: go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7 && echo "$HOME/go/bin" >>"$GITHUB_PATH"
+      - run: go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 && echo "$HOME/go/bin" >>"$GITHUB_PATH"
+      # Ubuntu forbids the user namespaces that some tests make.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   mpich:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
+    # The MPICH of Ubuntu 24.04 does not work with its own launcher.
+    container:
+      image: rust:1.100.0-bookworm
+      options: --shm-size 1g
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN"
       - run: ci/mpich
 
   speed:
     if: github.event_name == 'pull_request'
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN"
@@ -37,9 +43,9 @@ jobs:
           BASE: ${{ github.event.pull_request.base.sha }}
 
   installs:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN"
@@ -47,16 +53,23 @@ jobs:
       - run: ci/symbols
 
   nix:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: cachix/install-nix-action@v31
+      - run: nix flake check
       - run: nix develop -c cargo test
+      - run: nix develop .#cuda -c cargo test --workspace --tests -- --ignored nvrtc_
 
   image:
-    runs-on: ubuntu-22.04
+    strategy:
+      matrix:
+        include: [{ cuda: 12, mpi: openmpi }, { cuda: 13, mpi: mpich }]
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: ci/container
         env:
           REGISTRY: "yes"
+          CUDA: ${{ matrix.cuda }}
+          MPI: ${{ matrix.mpi }}

@@ -4,6 +4,7 @@ mod compare;
 mod doctor;
 mod links;
 mod poisson;
+mod precompile;
 mod reduce;
 mod report;
 mod run;
@@ -36,10 +37,12 @@ pub enum Command {
     Selftest(selftest::Selftest),
     /// Say what was found on this host, what is missing, and how to get it
     Doctor,
-    /// Say what changed between two reports
+    /// Say what changed between stored runs
     Compare(compare::Compare),
     /// Render stored reports, merging them if there are several
     Report(report::Render),
+    /// Compile the kernels of `run` ahead of time, for an image; it needs no GPU
+    Precompile(precompile::Precompile),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -67,6 +70,7 @@ impl Command {
             Self::Doctor => Action::Done(Ok(doctor::execute())),
             Self::Compare(command) => Action::Done(command.execute()),
             Self::Report(command) => Action::Done(command.execute()),
+            Self::Precompile(command) => Action::Done(command.execute()),
             Self::Completions { shell } => Action::Completions(shell),
         }
     }

@@ -12,6 +12,7 @@ mod channel;
 mod collector;
 mod contact;
 mod exit_cause;
+mod input_files;
 mod launch_checks;
 mod rank;
 mod start;
@@ -25,6 +26,7 @@ use std::time::Duration;
 use anyhow::Result;
 use rankproof_harness::{Output, Plan, Runner};
 use rankproof_report::Report;
+use rankproof_verdict::Baseline;
 
 use crate::options::Options;
 pub use start::run;
@@ -55,6 +57,11 @@ pub trait Job {
 
     /// Opens the inputs and lists the cases, on each rank by itself.
     fn plan(&self) -> Result<Plan<'static>>;
+
+    /// Reads the stored runs that its cases are held against, on rank 0.
+    fn baseline(&self) -> Result<Option<Baseline>> {
+        Ok(None)
+    }
 
     /// Collective.
     fn execute(&self, runner: &mut Runner, plan: &Plan) -> Result<Option<Output>> {
@@ -95,6 +102,8 @@ pub trait Job {
 #[derive(Default)]
 pub struct Files<'a> {
     pub inputs: Vec<&'a mut PathBuf>,
+    /// Whether the inputs are stored reports, and not data to compute on.
+    pub are_reports: bool,
     /// `--output`.
     pub array: Option<&'a Path>,
     /// `--csv`.

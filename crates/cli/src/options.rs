@@ -1,6 +1,7 @@
 //! The flags of every command that computes.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
@@ -9,10 +10,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rankproof_harness::{Backend, Injection, Plan, machine};
 use rankproof_ranks::Transport;
 use rankproof_report::Report;
+use rankproof_verdict::Baseline;
 use rankproof_verdict::replay::remove_flags;
 use strum::VariantNames;
 
 use crate::outputs::ReportFlags;
+use crate::stored;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Running")]
@@ -103,6 +106,29 @@ impl Options {
         let np = ranks.map(|ranks| ["--np".into(), ranks.to_string()]);
         words.splice(1..1, np.into_iter().flatten().chain(["--backend".into(), self.backend_list()]));
         format!("rankproof {}", shell_words::join(words))
+    }
+}
+
+/// What counts as a change since a baseline.
+#[derive(Clone, Debug, clap::Args)]
+pub struct GateFlags {
+    /// How much slower than the baseline a case may get [default: 10]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    threshold: Option<f64>,
+    /// Compare only the results, and no times
+    #[arg(long, conflicts_with = "threshold")]
+    bits_only: bool,
+}
+
+impl GateFlags {
+    pub fn are_given(&self) -> bool {
+        self.bits_only || self.threshold.is_some()
+    }
+
+    /// Reads one or more reports.
+    pub fn baseline(&self, paths: &[PathBuf]) -> anyhow::Result<Baseline> {
+        let threshold = (!self.bits_only).then(|| self.threshold.unwrap_or(10.0) / 100.0);
+        Ok(Baseline::new(stored::read_judged(paths)?, threshold)?)
     }
 }
 

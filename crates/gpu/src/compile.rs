@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, CString};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs, ptr};
 
@@ -86,18 +86,30 @@ impl Source {
         }
     }
 
-    /// As [`compile`](Self::compile), through the cache.
+    /// Compiles it into a `folder` that `$RANKPROOF_PRECOMPILED` can name, for all users to read.
+    pub fn precompile(&self, architecture: u32, folder: &Path) -> Result<()> {
+        let path = folder.join(self.entry_name(architecture)?);
+        store(&path, &self.compile(architecture)?)
+            .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o644)))
+            .during("storing a kernel")
+    }
+
+    /// As [`compile`](Self::compile), through the cache and the precompiled kernels.
     pub(crate) fn compile_cached(&self, architecture: u32) -> Result<Vec<u8>> {
-        let inputs = (self, SHARED_HEADERS, self.options(architecture), Library::Nvrtc.version()?);
-        let key = xxh3_128(format!("{inputs:?}").as_bytes());
-        let path = cache_folder().map(|folder| folder.join(format!("{key:032x}.cubin")));
-        if let Some(cubin) = path.as_deref().and_then(load) {
+        let (name, cache) = (self.entry_name(architecture)?, cache_folder());
+        let mut folders = cache.iter().cloned().chain(env::var_os("RANKPROOF_PRECOMPILED").map(PathBuf::from));
+        if let Some(cubin) = folders.find_map(|folder| load(&folder.join(&name))) {
             return Ok(cubin);
         }
         let cubin = self.compile(architecture)?;
         // An unwritable cache only costs time.
-        let _ = path.map(|path| store(&path, &cubin));
+        let _ = cache.map(|folder| store(&folder.join(name), &cubin));
         Ok(cubin)
+    }
+
+    fn entry_name(&self, architecture: u32) -> Result<String> {
+        let inputs = (self, SHARED_HEADERS, self.options(architecture), Library::Nvrtc.version()?);
+        Ok(format!("{:032x}.cubin", xxh3_128(format!("{inputs:?}").as_bytes())))
     }
 
     fn options(&self, architecture: u32) -> Vec<String> {
@@ -131,13 +143,13 @@ pub fn cache_folder() -> Option<PathBuf> {
 }
 
 /// A damaged entry counts as absent: running it would blame a healthy GPU. So does one that another user
-/// could have written, who could make any GPU pass or fail.
+/// than root could have written, who could make any GPU pass or fail.
 fn load(path: &Path) -> Option<Vec<u8>> {
     const WRITABLE_BY_OTHERS: u32 = 0o022;
     let mut file = fs::File::open(path).ok()?;
     let metadata = file.metadata().ok()?;
     let mut entry = Vec::new();
-    if metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & WRITABLE_BY_OTHERS == 0 {
+    if [0, rustix::process::geteuid().as_raw()].contains(&metadata.uid()) && metadata.mode() & WRITABLE_BY_OTHERS == 0 {
         file.read_to_end(&mut entry).ok()?;
     }
     let (cubin, stored) = entry.split_last_chunk()?;
@@ -183,7 +195,7 @@ mod tests {
         store(&path, b"machine code").unwrap();
         fs::hard_link(&path, &renamed).unwrap();
         assert_eq!((load(&path).is_some(), load(&renamed)), (true, None));
-        fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o664)).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o664)).unwrap();
         assert_eq!(load(&path), None);
     }
 }

@@ -87,7 +87,9 @@ mod tests {
             for (name, text) in [("vendor", NVIDIA), ("class", class), ("device", "0x2330")] {
                 fs::write(folder.join(name), format!("{text}\n")).unwrap();
             }
-            driver.map(|driver| std::os::unix::fs::symlink(format!("../{driver}"), folder.join("driver")).unwrap());
+            if let Some(driver) = driver {
+                std::os::unix::fs::symlink(format!("../{driver}"), folder.join("driver")).unwrap();
+            }
         };
         add("1", "0x030200", Some("nvidia"));
         add("2", "0x030200", Some("nvidia"));

@@ -147,8 +147,8 @@ impl Stack {
 }
 
 fn architecture(ordinal: i32) -> u32 {
-    // SAFETY: the handle comes from the driver.
     let get = |attribute| {
+        // SAFETY: the handle comes from the driver.
         result::device::get(ordinal).and_then(|gpu| unsafe { result::device::get_attribute(gpu, attribute) })
     };
     let [major, minor] = [

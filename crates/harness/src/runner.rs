@@ -3,8 +3,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rankproof_ranks::{Group, deadline};
-use rankproof_report::{self as report, CaseName, Ceiling, Observation, Rank, Report, SameBits, Stage, Status};
-use rankproof_verdict::SlowMargin;
+use rankproof_report::{
+    self as report, CaseName, Ceiling, Observation, Rank, Report, SameBits, Stage, Status, Verdict,
+};
+use rankproof_verdict::{Baseline, SlowMargin};
 
 use crate::examination::{Examination, Examined, Repeats};
 use crate::hardware::Gpus;
@@ -17,6 +19,8 @@ use crate::{
 /// A case in which a rank looks slow is run up to this many more times.
 const FURTHER_RETESTS: usize = 2;
 const RETEST_REPEATS: usize = 11;
+/// A case that looks slower than the baseline is run up to this many more times.
+const BASELINE_RETESTS: usize = 3;
 /// A burn returns to its other cases this often, because they use other parts of the GPU.
 const LONGEST_BURN_ROUND: Duration = Duration::from_secs(60);
 const LONGEST_STRESS_PIECE: Duration = Duration::from_secs(10);
@@ -36,6 +40,8 @@ pub struct Settings {
     pub slow_margin: SlowMargin,
     /// By id and input, the digests of results that are the same everywhere.
     pub golden: BTreeMap<(String, String), String>,
+    /// On rank 0, stored runs to hold each case against.
+    pub baseline: Option<Baseline>,
 }
 
 impl Default for Settings {
@@ -48,6 +54,7 @@ impl Default for Settings {
             ceilings: false,
             slow_margin: SlowMargin::default(),
             golden: BTreeMap::new(),
+            baseline: None,
         }
     }
 }
@@ -87,7 +94,8 @@ impl<'a> Runner<'a> {
         listener: &'a mut dyn FnMut(Event),
     ) -> Self {
         let blank = Report::unfinished(String::new(), placement.seed, String::new(), 0);
-        let report = Report { ranks, slow_margin: settings.slow_margin.0, ..blank };
+        let mut report = Report { slow_margin: settings.slow_margin.0, ..blank };
+        rankproof_verdict::record(&mut report, Observation::Ranks(ranks, BTreeMap::new()));
         let control = placement.group.duplicate();
         Self { placement, settings, listener, control, report, burn_end: None, gpus: None, injected: Vec::new() }
     }
@@ -247,6 +255,7 @@ impl<'a> Runner<'a> {
                 (self.control.is_root().then_some(entry), None)
             }
         };
+        self.hold_against_baseline(subject, &mut entry)?;
         entry.iter_mut().for_each(|entry| self.check_known_digests(entry));
         let is_wrong = self.control.any(entry.as_ref().is_some_and(|entry| !entry.failures.is_empty()));
         entry.into_iter().for_each(|entry| self.observe(Observation::Case(Box::new(entry))));
@@ -262,8 +271,7 @@ impl<'a> Runner<'a> {
         {
             return self.examine(subject, self.repeats(case, Share::WHOLE), None);
         }
-        // With its host to itself, a rank is not slowed by its neighbours' use of links and cores.
-        let retest = Repeats { count: RETEST_REPEATS, time_limit: None, share: self.placement.on_node };
+        let retest = self.retest_repeats(subject);
         // A merge may find a whole host slow. It cannot retest, so every run does.
         let first = self.repeats(case, self.placement.sharers(case.backend));
         let (mut entry, result) = self.examine(subject, first, case.speed.map(|_| retest))?;
@@ -274,12 +282,7 @@ impl<'a> Runner<'a> {
             if !self.control.any(!slow_ranks(&self.report.ranks, &entry).is_empty()) {
                 return Ok((entry, result));
             }
-            if let (Some(again), Some(entry)) = (self.examine(subject, retest, None)?.0, &mut entry) {
-                entry.retest_seconds.push(again.rank_seconds);
-                if entry.failures.is_empty() {
-                    entry.failures = again.failures;
-                }
-            }
+            self.retest(subject, &mut entry)?;
         }
         let slow = self.control.broadcast(0, Some(slow_ranks(&self.report.ranks, &entry)));
         let is_slow_gpu = slow.contains_key(&self.control.rank()) && case.backend.uses_gpu();
@@ -289,6 +292,38 @@ impl<'a> Runner<'a> {
                 all.into_iter().enumerate().filter_map(|(rank, readings)| Some((rank, readings?))).collect();
         }
         Ok((entry, result))
+    }
+
+    /// Adds to rank 0's `entry` what has changed. A case that looks slower is retested first.
+    fn hold_against_baseline(&mut self, subject: &Subject, entry: &mut Option<report::Case>) -> Result<()> {
+        for retests in 0..=BASELINE_RETESTS {
+            if let (Some(baseline), Some(entry)) = (&self.settings.baseline, entry.as_mut()) {
+                entry.baseline = baseline.compare_case(&self.report, entry);
+            }
+            let mut changes = entry.iter().flat_map(|entry| &entry.baseline).flat_map(|baseline| &baseline.changes);
+            if retests == BASELINE_RETESTS || !self.control.any(changes.any(|change| change.verdict == Verdict::Slow)) {
+                break;
+            }
+            self.retest(subject, entry)?;
+        }
+        Ok(())
+    }
+
+    /// Sets the case up again, and adds its times and any failure to rank 0's `entry`.
+    fn retest(&mut self, subject: &Subject, entry: &mut Option<report::Case>) -> Result<()> {
+        if let (Some(again), Some(entry)) = (self.examine(subject, self.retest_repeats(subject), None)?.0, entry) {
+            entry.retest_seconds.push(again.rank_seconds);
+            if entry.failures.is_empty() {
+                entry.failures = again.failures;
+            }
+        }
+        Ok(())
+    }
+
+    /// With its host to itself, a rank is not slowed by its neighbours' use of links and cores.
+    fn retest_repeats(&self, subject: &Subject) -> Repeats {
+        let share = if subject.stage == Stage::Alone { self.placement.on_node } else { Share::WHOLE };
+        Repeats { count: RETEST_REPEATS, time_limit: None, share }
     }
 
     fn repeats(&self, case: &Case, share: Share) -> Repeats {

@@ -6,6 +6,7 @@ mod problem;
 mod slabs;
 
 use anyhow::{Result, bail};
+use rankproof_gpu::Source;
 use rankproof_harness::{
     self as harness, Backend, BadInput, Case, InputArray, Library, Operands, Output, Placement, SameBits, Size, Trial,
     Work, Workload, Workloads,
@@ -185,15 +186,27 @@ fn work(mesh: Mesh, cells: usize, rebuild: bool) -> Work {
 
 /// The workloads of `rankproof run` at one size: slabs, and a moving mesh that is gathered on one GPU.
 pub fn suite(size: Size) -> Workloads {
+    of_size(size).into_iter().map(|poisson| Box::new(poisson) as _).collect()
+}
+
+/// The solvers' kernels that [`suite`] compiles, on any GPU.
+pub fn solver_sources() -> Vec<Source> {
+    /// What a block can have on sm_75, sm_70, sm_86, sm_80 and sm_90.
+    const SHARED_KIB: [usize; 5] = [64, 96, 99, 163, 227];
+    let all = [Size::Small, Size::Quick, Size::Standard].into_iter().flat_map(of_size);
+    let meshes = all.map(|poisson| poisson.describe().expect("the suite's meshes are valid").0);
+    meshes.flat_map(|mesh| SHARED_KIB.map(|kib| crate::solver_source(mesh, kib << 10))).collect()
+}
+
+fn of_size(size: Size) -> Vec<Poisson> {
     const BUNCH: [usize; 3] = [16, 32, 32];
     let moving =
         |shape, layout| Poisson { spacing: [1.9, 0.7, 0.3], layout, rebuild_green: true, ..Poisson::generated(shape) };
-    let workloads = match size {
+    match size {
         Size::Small => vec![Poisson::generated(BUNCH), moving(BUNCH, Layout::Slabs)],
         Size::Quick => vec![Poisson::generated([64, 60, 53]), moving(BUNCH, Layout::Gathered)],
         Size::Standard => {
             vec![Poisson::generated([256; 3]), moving([97, 131, 61], Layout::Slabs), moving(BUNCH, Layout::Gathered)]
         }
-    };
-    workloads.into_iter().map(|poisson| Box::new(poisson) as _).collect()
+    }
 }

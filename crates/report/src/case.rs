@@ -5,6 +5,7 @@ use rankproof_numerics::bounds::share_of_bound;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::comparison::CaseComparison;
 use crate::fabric::Fabric;
 use crate::hardware::GpuTest;
 use crate::{Number, RankSeconds, Seconds, Spent, Verdict};
@@ -58,7 +59,7 @@ pub struct Case {
     /// What its time measures, if that is compared among like GPUs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub speed: Option<Speed>,
-    /// Each rank's time in further measurements, for which the ranks of a host took turns.
+    /// Each rank's time in further measurements. In the alone stage, the ranks of a host took turns for them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retest_seconds: Vec<RankSeconds>,
     /// For each rank that looked slow: its GPU's clocks, temperature, throttle reasons and ECC counts.
@@ -67,6 +68,9 @@ pub struct Case {
     /// The ranks that are slower than their peers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slow_ranks: Vec<usize>,
+    /// With `--baseline`: what has changed since that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<CaseComparison>,
     /// The median time of named parts of the case, on the rank where it is longest.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub phase_seconds: BTreeMap<String, f64>,
@@ -326,6 +330,7 @@ impl Case {
             retest_seconds: Vec::new(),
             telemetry: Vec::new(),
             slow_ranks: Vec::new(),
+            baseline: None,
             phase_seconds: BTreeMap::new(),
             spent_seconds: None,
             counts: BTreeMap::new(),

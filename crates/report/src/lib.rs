@@ -24,6 +24,6 @@ pub use case::{Backend, Case, CaseName, Check, Failure, SameBits, Speed, Stage, 
 pub use ending::{Cause, Ending};
 pub use number::Number;
 pub use rank::{Gpu, Rank, like_ranks, ranks_by_host};
-pub use report::{Ceiling, HostStatus, Limit, Observation, Report, Run, SCHEMA, Suspect};
+pub use report::{Ceiling, HostStatus, InputFile, Limit, Observation, Report, Run, SCHEMA, Suspect};
 pub use timing::{Estimate, RankSeconds, Seconds, Spent, median_of_ranks};
 pub use verdict::Verdict;

@@ -30,6 +30,9 @@ pub struct Report {
     pub seed: u64,
     /// A command that repeats the run.
     pub command: String,
+    /// The user's files that it computed on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub input_files: Vec<InputFile>,
     /// When it started, in seconds since 1970.
     pub started: u64,
     /// How long it had run when this was written. A merge has the times of its oldest run. Reports of
@@ -72,6 +75,15 @@ pub struct Report {
     pub ceilings: Vec<Ceiling>,
     /// The versions of rank 0's driver, CUDA libraries, MPI and build, and its CPU.
     pub stack: BTreeMap<String, String>,
+}
+
+/// One input of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct InputFile {
+    /// The last part of its path.
+    pub name: String,
+    /// A fingerprint of its unpacked bytes.
+    pub digest: String,
 }
 
 /// One of the runs in a merged report.
@@ -162,6 +174,7 @@ impl Report {
             label,
             seed,
             command,
+            input_files: Vec::new(),
             started,
             elapsed_seconds: Some(0),
             slow_margin: None,

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 
+use crate::comparison::Coverage;
 use crate::text::{self, duration, error_against_bound, listed, one_line, three_digits};
 use crate::{Case, HostStatus, Report, Stage};
 
@@ -34,6 +35,11 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
         rank.gpus.iter().filter(|gpu| gpu.busy).map(|gpu| format!("{} on {}", gpu.title(), rank.host))
     });
     write_list("speed not judged, because another process uses", &Vec::from_iter(BTreeSet::from_iter(busy)), to)?;
+    let mut compared = Coverage::default();
+    report.cases.iter().flat_map(|case| &case.baseline).for_each(|case| compared.add(case));
+    if compared.cases > 0 {
+        writeln!(to, "against the baseline, {}", compared.line())?;
+    }
     write_suspects(report, to)?;
     if report.hosts.len() > 1 {
         write_list("hosts passed", &report.hosts_that_are(HostStatus::Passed), to)?;

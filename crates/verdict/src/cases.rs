@@ -7,8 +7,17 @@ use rankproof_report::{Case, Rank, Run, Status, Verdict};
 
 use crate::{SlowMargin, fabric, hardware, votes};
 
-/// Holds like ranks against each other in bits and time, and sets the case's status and reason.
+/// Sets the case's status and reason, from its checks, its like ranks and its baseline.
 pub(crate) fn judge(case: &mut Case, ranks: &[Rank], runs: &[Run], margin: SlowMargin) {
+    judge_within_the_run(case, ranks, runs, margin);
+    let changes = case.baseline.iter().flat_map(|baseline| &baseline.changes);
+    let worst = changes.filter(|change| change.verdict != Verdict::Pass).max_by_key(|change| change.verdict);
+    if let Some(change) = worst.filter(|change| Some(change.verdict) > case.status.verdict()) {
+        (case.status, case.reason) = (change.verdict.into(), Some(change.what.clone()));
+    }
+}
+
+fn judge_within_the_run(case: &mut Case, ranks: &[Rank], runs: &[Run], margin: SlowMargin) {
     if !case.gpus.is_empty() {
         return hardware::judge(case, ranks);
     }

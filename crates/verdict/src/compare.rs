@@ -1,52 +1,126 @@
-//! What changed between two runs of the same cases.
+//! What changed between runs of the same cases.
+
+mod inputs;
+mod times;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rankproof_report::comparison::{Change, Comparison};
+use rankproof_report::comparison::{CaseChange, CaseComparison, Change, Comparison, Coverage, Unjudged};
 use rankproof_report::text::listed;
-use rankproof_report::{Backend, Case, Estimate, Report, SameBits, Stage, Status, Verdict};
+use rankproof_report::{Case, CaseName, Report, SameBits, Status, Verdict};
 
-/// Two runs that computed different things.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the runs cannot be compared: {0}")]
-pub struct Unlike(String);
+use crate::gate::Gate;
+pub use inputs::Unlike;
+use times::Measured;
 
-/// Holds `new` against `base`. A case is slower if its whole confidence interval lies more than
-/// `threshold` (0.1 is 10%) above the base's.
-pub fn compare(base: &Report, new: &Report, threshold: f64) -> Result<Comparison, Unlike> {
-    check_alike(base, new)?;
-    let stack = stack_differences(base, new);
-    let mut comparer = Comparer { base, new, threshold, same_stack: stack.is_empty(), changes: Vec::new() };
-    comparer.compare_verdicts();
-    let news: BTreeMap<_, _> = new.checked_cases().map(|case| (case.key(), case)).collect();
-    for case in base.checked_cases() {
-        comparer.compare_case(case, news.get(&case.key()).copied());
-    }
-    let mut changes = comparer.changes;
-    changes.sort_by_key(|change| std::cmp::Reverse(change.verdict));
-    let verdict = changes.first().map_or(Verdict::Pass, |worst| worst.verdict);
-    Ok(Comparison { verdict, stack, changes, cases: base.checked_cases().count() })
+/// Stored runs that new ones are held against.
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    reports: Vec<Report>,
+    /// Without it, only bits are compared.
+    gate: Option<Gate>,
 }
 
-fn check_alike(base: &Report, new: &Report) -> Result<(), Unlike> {
-    if base.seed != new.seed {
-        return Err(Unlike(format!("the seed is {} in the base and {} in the new run", base.seed, new.seed)));
-    }
-    let inputs = |report: &Report, like: &Case| -> BTreeSet<String> {
-        report
-            .checked_cases()
-            .filter(|case| (&case.id, case.stage) == (&like.id, like.stage))
-            .map(|case| case.input.clone())
-            .collect()
-    };
-    for case in base.checked_cases() {
-        let (before, after) = (inputs(base, case), inputs(new, case));
-        if !after.is_empty() && before.is_disjoint(&after) {
-            let [before, after] = [before, after].map(|inputs| listed(&Vec::from_iter(inputs)));
-            return Err(Unlike(format!("{} ran on {before} in the base and on {after} in the new run", case.id)));
+impl Baseline {
+    /// From one or more judged `reports`. A case may get slower by `threshold`, where 0.1 is 10%; without one, its
+    /// time does not count.
+    pub fn new(mut reports: Vec<Report>, threshold: Option<f64>) -> Result<Self, Unlike> {
+        for other in reports.split_off(1) {
+            reports.push(inputs::aligned(&reports[0], other)?);
         }
+        let times = reports.iter().map(times::count).max().unwrap_or(0);
+        Ok(Self { gate: threshold.map(|threshold| Gate { threshold, times }), reports })
     }
-    Ok(())
+
+    /// Fails unless a run of these `cases` could be held against it.
+    pub fn check_plan(&self, seed: u64, cases: &[CaseName]) -> Result<(), Unlike> {
+        if let Some(failed) = self.failed().next() {
+            return Err(Unlike(format!("a base did not pass: {}", failed.verdict_line())));
+        }
+        inputs::check_cases(&self.reports[0], seed, cases.iter().cloned())?;
+        let is_planned = |case: &Case| cases.contains(&case.name());
+        let has_any = self.reports.iter().flat_map(Report::checked_cases).any(is_planned);
+        has_any.then_some(()).ok_or_else(|| Unlike("they have no case in common".into()))
+    }
+
+    /// What has changed in one case of a run that is going on, if the baseline has that case.
+    pub fn compare_case(&self, run: &Report, case: &Case) -> Option<CaseComparison> {
+        let base = runs_of(&self.reports, case);
+        (!base.is_empty()).then(|| self.compare_runs(&base, &[(run, case)]))
+    }
+
+    /// What has changed in the `new` runs, of which there are one or more.
+    pub fn compare(&self, new: Vec<Report>) -> Result<Comparison, Unlike> {
+        let new =
+            new.into_iter().map(|report| inputs::aligned(&self.reports[0], report)).collect::<Result<Vec<_>, _>>()?;
+        let (mut changes, mut coverage, mut seen) = (self.of_whole_runs(&new), Coverage::default(), BTreeSet::new());
+        for case in self.reports.iter().flat_map(Report::checked_cases).filter(|case| seen.insert(case.key())) {
+            let comparison = match runs_of(&new, case) {
+                runs if runs.len() < new.len() => missing(),
+                runs => self.compare_runs(&runs_of(&self.reports, case), &runs),
+            };
+            coverage.add(&comparison);
+            let subject = format!("{} ({})", case.title(), case.input);
+            let of_case = |CaseChange { verdict, what, .. }| Change { verdict, subject: subject.clone(), what };
+            changes.extend(comparison.changes.into_iter().map(of_case));
+        }
+        changes.sort_by_key(|change| std::cmp::Reverse(change.verdict));
+        let verdict = changes.first().map_or(Verdict::Pass, |worst| worst.verdict);
+        Ok(Comparison { verdict, stack: stack_differences(&self.reports[0], &new[0]), changes, coverage })
+    }
+
+    fn failed(&self) -> impl Iterator<Item = &Report> {
+        self.reports.iter().filter(|base| base.verdict != Verdict::Pass || base.checked_cases().next().is_none())
+    }
+
+    fn of_whole_runs(&self, new: &[Report]) -> Vec<Change> {
+        let change = |verdict, subject: &str, what| Change { verdict, subject: subject.into(), what };
+        let failed = new.iter().filter(|report| report.verdict != Verdict::Pass);
+        let of_new = failed.map(|report| change(report.verdict, "the new run", report.verdict_line()));
+        let no_baseline =
+            |base: &Report| change(Verdict::Error, "the base", format!("it is no baseline: {}", base.verdict_line()));
+        let (before, after) = (self.reports[0].ranks.len(), new[0].ranks.len());
+        let of_ranks = (before != after).then(|| change(Verdict::Pass, "ranks", format!("{before} became {after}")));
+        of_new.chain(self.failed().map(no_baseline)).chain(of_ranks).collect()
+    }
+
+    fn compare_runs(&self, base: &[Measured], new: &[Measured]) -> CaseComparison {
+        if new.iter().any(|(_, case)| case.status == Status::Unsupported) {
+            return missing();
+        }
+        let mut comparison = match self.gate {
+            Some(gate) => times::compare(gate, base, new),
+            None => CaseComparison { changes: Vec::new(), unjudged: Some(Unjudged::BitsOnly) },
+        };
+        let of_bits = base.iter().flat_map(|&base| new.iter().filter_map(move |&new| changed_bits(base, new)));
+        comparison.changes.splice(..0, of_bits.max_by_key(|change| change.verdict));
+        comparison
+    }
+}
+
+fn runs_of<'a>(reports: &'a [Report], like: &Case) -> Vec<Measured<'a>> {
+    let find = |report: &'a Report| Some((report, report.checked_cases().find(|case| case.key() == like.key())?));
+    reports.iter().filter_map(find).collect()
+}
+
+fn missing() -> CaseComparison {
+    let change =
+        CaseChange { verdict: Verdict::Error, ranks: Vec::new(), what: "missing, though the baseline has it".into() };
+    CaseComparison { changes: vec![change], unjudged: Some(Unjudged::NotTimed) }
+}
+
+fn changed_bits((base_report, base): Measured, (new_report, new): Measured) -> Option<CaseChange> {
+    if base.digest == new.digest || base.same_bits.min(new.same_bits) < SameBits::RankCounts {
+        return None;
+    }
+    let values =
+        base.value.zip(new.value).map(|(before, after)| format!(" from {before} to {after}")).unwrap_or_default();
+    let is_promised = base.same_bits == SameBits::Everywhere || stack_differences(base_report, new_report).is_empty();
+    let (verdict, what) = match is_promised || new.status == Status::Wrong {
+        true => (Verdict::Wrong, format!("promised bits changed{values}")),
+        false => (Verdict::Pass, format!("bits changed{values} with the stack, within the bound")),
+    };
+    Some(CaseChange { verdict, ranks: Vec::new(), what })
 }
 
 fn stack_differences(base: &Report, new: &Report) -> Vec<[String; 3]> {
@@ -60,91 +134,4 @@ fn stack_differences(base: &Report, new: &Report) -> Vec<[String; 3]> {
     let version =
         |stack: &BTreeMap<String, String>, name: &String| stack.get(name).cloned().unwrap_or_else(|| "none".into());
     names.into_iter().map(|name| [name.clone(), version(&before, name), version(&after, name)]).collect()
-}
-
-struct Comparer<'a> {
-    base: &'a Report,
-    new: &'a Report,
-    threshold: f64,
-    same_stack: bool,
-    changes: Vec<Change>,
-}
-
-impl Comparer<'_> {
-    fn note(&mut self, verdict: Verdict, subject: impl Into<String>, what: impl Into<String>) {
-        self.changes.push(Change { verdict, subject: subject.into(), what: what.into() });
-    }
-
-    fn compare_verdicts(&mut self) {
-        if self.new.verdict != Verdict::Pass {
-            self.note(self.new.verdict, "the new run", self.new.verdict_line());
-        }
-        if self.base.verdict != Verdict::Pass || self.base.checked_cases().next().is_none() {
-            self.note(Verdict::Error, "the base", format!("it is no baseline: {}", self.base.verdict_line()));
-        }
-        let (before, after) = (self.base.ranks.len(), self.new.ranks.len());
-        if before != after {
-            self.note(
-                Verdict::Pass,
-                "ranks",
-                format!("{before} became {after}, so only the alone stage's times are compared"),
-            );
-        }
-    }
-
-    fn compare_case(&mut self, base: &Case, new: Option<&Case>) {
-        let subject = format!("{} ({})", base.title(), base.input);
-        let Some(new) = new else { return self.note(Verdict::Error, subject, "missing") };
-        if base.digest != new.digest && base.same_bits.min(new.same_bits) >= SameBits::RankCounts {
-            let values = base
-                .value
-                .zip(new.value)
-                .map(|(before, after)| format!(" from {before} to {after}"))
-                .unwrap_or_default();
-            if self.same_stack || base.same_bits == SameBits::Everywhere || new.status == Status::Wrong {
-                self.note(Verdict::Wrong, &subject, format!("promised bits changed{values}"));
-            } else {
-                self.note(Verdict::Pass, &subject, format!("bits changed{values} with the stack, within the bound"));
-            }
-        }
-        if base.stage == Stage::Alone {
-            let before = device_seconds(self.base, base);
-            for (device, after) in device_seconds(self.new, new) {
-                self.compare_times(|| format!("{subject}, {device}"), before.get(&device).copied(), Some(after));
-            }
-        } else if base.rank_count == new.rank_count {
-            let [before, after] = [base, new].map(|case| Estimate::of(&case.seconds.as_ref()?.samples));
-            self.compare_times(|| subject, before, after);
-        }
-    }
-
-    fn compare_times(&mut self, subject: impl FnOnce() -> String, before: Option<Estimate>, after: Option<Estimate>) {
-        let Some(Estimate { low, median, high }) = after.zip(before).map(|(after, before)| after.over(before)) else {
-            return;
-        };
-        let (verdict, word) = match 1.0 + self.threshold {
-            limit if low > limit => (Verdict::Slow, "slower"),
-            limit if high * limit < 1.0 => (Verdict::Pass, "faster"),
-            _ => return,
-        };
-        self.note(verdict, subject(), format!("{word}: {median:.2}× the time ({low:.2} to {high:.2})"));
-    }
-}
-
-/// The time of an alone case on each GPU or, for the CPU, each host. Ranks that share one give their best.
-fn device_seconds(report: &Report, case: &Case) -> BTreeMap<String, Estimate> {
-    let mut by_device = BTreeMap::<String, Estimate>::new();
-    for (rank, seconds) in
-        report.ranks.iter().zip(&case.rank_seconds).filter_map(|(rank, seconds)| Some((rank, (*seconds)?)))
-    {
-        let device = match rank.gpus.first().filter(|_| case.backend != Backend::Cpu) {
-            Some(gpu) => gpu.uuid.clone(),
-            None => format!("{} with {} threads", rank.host, rank.threads),
-        };
-        let best = by_device.entry(device).or_insert(seconds);
-        if seconds.median < best.median {
-            *best = seconds;
-        }
-    }
-    by_device
 }

@@ -128,7 +128,18 @@ fn in_case(report: &Report, case: &Case) -> Vec<Finding> {
     });
     let between_ranks = fabric::faults(case, &report.ranks, &report.all_runs()).into_iter();
     let between_ranks = between_ranks.map(|fault| finding(fault.verdict, fault.blame, fault.ranks, &fault.what));
-    let mut findings: Vec<Finding> = wrong.chain(slow).chain(on_gpus).chain(between_ranks).collect();
+    let changes = case.baseline.iter().flat_map(|baseline| &baseline.changes);
+    let since_baseline = changes.filter(|change| change.verdict != Verdict::Pass).map(|change| {
+        let (blame, ranks) = match &change.ranks[..] {
+            // Other bits that are within their bound, or a case that is missing, come from the software.
+            [] => (Blame::Nobody, everyone()),
+            &[rank] => (Blame::Own, vec![rank]),
+            ranks => (Blame::Unlocated, ranks.to_vec()),
+        };
+        finding(change.verdict, blame, ranks, &change.what)
+    });
+    let mut findings: Vec<Finding> =
+        wrong.chain(slow).chain(on_gpus).chain(between_ranks).chain(since_baseline).collect();
     // A check that `selftest` found too weak says nothing of the hardware.
     if let Some(verdict) = case.status.verdict().filter(|_| findings.is_empty() && case.status != Status::Pass) {
         findings.push(finding(verdict, Blame::Nobody, everyone(), case.reason.as_deref().unwrap_or_default()));

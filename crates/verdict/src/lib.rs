@@ -9,6 +9,7 @@ mod endings;
 pub mod fabric;
 mod findings;
 mod gaps;
+pub mod gate;
 mod hardware;
 pub mod health;
 pub mod host_list;
@@ -20,7 +21,7 @@ pub mod replay;
 mod speed;
 mod votes;
 
-pub use compare::{Unlike, compare};
+pub use compare::{Baseline, Unlike};
 pub use gaps::Expectations;
 pub use hardware::{GpuFault, gpu_faults};
 pub use judge::{BAD_INPUT_STATUS, exit_status, judge, record};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rankproof_report::comparison::{CaseChange, CaseComparison};
 use rankproof_report::hardware::GpuTest;
 use rankproof_report::text::listed;
 use rankproof_report::{Case, Ending, Failure, Rank, RankSeconds, Report, Run};
@@ -61,6 +62,11 @@ fn combine(blank: Report, reports: &[Report]) -> Report {
         }
     }
     drop_tested_gpus(&mut merged);
+    for file in reports.iter().flat_map(|report| &report.input_files) {
+        if merged.input_files.iter().all(|known| known.digest != file.digest) {
+            merged.input_files.push(file.clone());
+        }
+    }
     for name in reports.iter().flat_map(|report| report.stack.keys()).collect::<BTreeSet<_>>() {
         merged.stack.insert(name.clone(), distinct(reports.iter().filter_map(|report| report.stack.get(name))));
     }
@@ -111,6 +117,7 @@ fn combine_cases(parts: &[Part], rank_count: usize) -> Case {
         failures: Vec::new(),
         gpus: Vec::new(),
         fabric: None,
+        baseline: None,
         slow_ranks: Vec::new(),
         telemetry: Vec::new(),
         // A note on a shared case may name ranks by the numbers of its own run.
@@ -138,6 +145,12 @@ fn combine_cases(parts: &[Part], rank_count: usize) -> Case {
             (Some(all), Some(more)) => all.append(more),
             (all @ None, first) => *all = first,
             (_, None) => {}
+        }
+        if let Some(CaseComparison { changes, unjudged }) = &own.baseline {
+            let all = case.baseline.get_or_insert(CaseComparison { changes: Vec::new(), unjudged: None });
+            all.changes
+                .extend(changes.iter().map(|change| CaseChange { ranks: renumbered(&change.ranks), ..change.clone() }));
+            all.unjudged = all.unjudged.or(*unjudged);
         }
         case.slow_ranks.extend(renumbered(&own.slow_ranks));
         case.telemetry.extend(own.telemetry.iter().map(|(rank, readings)| (ranks.start + rank, readings.clone())));

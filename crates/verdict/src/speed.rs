@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rankproof_report::{Backend, Case, Rank, Speed, Stage, like_ranks, median_of_ranks};
 
 /// Below this, a GPU case takes as long as its launch, which tells of the host and not of the GPU.
-const SHORTEST_JUDGED_SECONDS: f64 = 200e-6;
+pub(crate) const SHORTEST_JUDGED_SECONDS: f64 = 200e-6;
 const DEVICE_PERCENT: f64 = 10.0;
 /// Healthy host links differ with the NUMA node, while one that lost lanes takes twice the time.
 const HOST_LINK_PERCENT: f64 = 50.0;

@@ -1,9 +1,8 @@
 //! `bench-gate DIR PERCENT`: the decision of `ci/bench-compare`.
 //!
 //! `DIR/base/ROUND` and `DIR/new/ROUND` hold criterion's results. A machine's speed drifts by more than
-//! any margin, so only times of the same round are compared. A benchmark is slower if the confidence
-//! interval of its median ratio lies past the margin, and the status is then 4. The ids of those that
-//! need more rounds go to `DIR/retest`.
+//! any margin, so only times of the same round are compared. If a benchmark is slower by the
+//! rule of `rankproof compare`, the status is 4. The ids of those that need more rounds go to `DIR/retest`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -14,12 +13,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use rankproof_report::{Estimate, Verdict};
+use rankproof_verdict::gate::{Gate, Outcome, Runs};
 use serde_json::Value;
 
 /// Noise alone puts so many ratios past the margin too rarely to matter, even among hundreds of benchmarks.
 const ROUNDS_TO_FAIL: usize = 8;
 /// After so many, a median within half the margin passes, however wide its interval.
 const ROUNDS_TO_PASS: usize = 4;
+/// The noise that the ratio of one round is taken to have at least.
+const LEAST_NOISE: f64 = 0.05;
 
 /// Seconds, by benchmark and round.
 type Times = BTreeMap<String, BTreeMap<OsString, f64>>;
@@ -40,18 +42,20 @@ fn decide() -> Result<Verdict> {
     let (base, new) = (read_rounds(&folder.join("base"))?, read_rounds(&folder.join("new"))?);
     ensure!(base.keys().any(|id| new.contains_key(id)), "no benchmark ran in both revisions");
 
+    let gate = Gate { threshold: margin, times: base.keys().filter(|&id| new.contains_key(id)).count() };
     let (mut verdict, mut retest) = (Verdict::Pass, String::new());
     println!("{:>10} {:>10} {:>20} {:8} benchmark", "base", "new", "ratio", "");
     for id in base.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let [before, after] = [&base, &new].map(|times| times.get(id).cloned().unwrap_or_default());
         let ratios: Vec<f64> = after.iter().filter_map(|(round, time)| Some(time / before.get(round)?)).collect();
-        let (ratio, mark) = match Estimate::of(&ratios) {
+        let (ratio, mark) = match Runs::of(ratios.iter().copied()).map(|runs| gate.paired_ratio(runs, LEAST_NOISE)) {
             None => ("-".into(), ""),
-            Some(Estimate { low, median, high }) => {
-                let mark = if ratios.len() >= ROUNDS_TO_FAIL && low > 1.0 + margin {
+            Some(ratio @ Estimate { low, median, high }) => {
+                let is_always_within = ratios.iter().all(|&ratio| ratio <= 1.0 + margin);
+                let mark = if ratios.len() >= ROUNDS_TO_FAIL && gate.outcome(ratio) == Outcome::Slower {
                     verdict = Verdict::Slow;
                     "SLOWER"
-                } else if high <= 1.0 + margin || ratios.len() >= ROUNDS_TO_PASS && median <= 1.0 + margin / 2.0 {
+                } else if is_always_within || ratios.len() >= ROUNDS_TO_PASS && median <= 1.0 + margin / 2.0 {
                     ""
                 } else {
                     retest += &format!("{id}\n");

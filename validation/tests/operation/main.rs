@@ -5,6 +5,7 @@ mod endings;
 mod files;
 mod launching;
 mod memory;
+mod precompiled;
 mod verdicts;
 
 /// The smallest job that has cases.

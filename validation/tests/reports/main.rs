@@ -1,5 +1,6 @@
 //! Every format of a report, comparisons of two, and merges of several.
 
+mod baseline;
 mod compare;
 mod fleet;
 mod formats;

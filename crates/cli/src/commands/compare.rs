@@ -3,21 +3,24 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::options::percent;
-use crate::outputs::{self, Kind, Request, as_input};
+use crate::options::GateFlags;
+use crate::outputs::{self, Kind, Request};
 use crate::stored;
 
 #[derive(clap::Args)]
 pub struct Compare {
-    /// The report from before
-    #[arg(value_name = "BASE.json")]
-    base: PathBuf,
-    /// The report from after
-    #[arg(value_name = "NEW.json")]
-    new: PathBuf,
-    /// How much slower a case may get
-    #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = percent)]
-    threshold: f64,
+    /// The report from before, and that from after
+    #[arg(value_names = ["BASE.json", "NEW.json"], num_args = 2, action = clap::ArgAction::Set)]
+    #[arg(required_unless_present_any = ["base", "new"], conflicts_with_all = ["base", "new"])]
+    pair: Vec<PathBuf>,
+    /// Several reports from before; more runs tell a smaller slowdown from noise
+    #[arg(long, value_name = "A.json", num_args = 1.., requires = "new")]
+    base: Vec<PathBuf>,
+    /// Several reports from after
+    #[arg(long, value_name = "B.json", num_args = 1.., requires = "base")]
+    new: Vec<PathBuf>,
+    #[command(flatten)]
+    gate: GateFlags,
     /// Write the comparison as Markdown, for a pull request
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
@@ -27,10 +30,9 @@ impl Compare {
     /// The status of the comparison's verdict.
     pub fn execute(&self) -> Result<u8> {
         let markdown = self.markdown.as_deref().map(|path| Request { flag: "--markdown", path, kind: Kind::Markdown });
-        let markdown = outputs::claim(markdown, &[&self.base, &self.new])?;
-        let (base, new) = (stored::read(as_input(&self.base))?, stored::read(as_input(&self.new))?);
-        let [base, new] = [base, new].map(|report| rankproof_verdict::merge(vec![report], &Default::default()));
-        let comparison = rankproof_verdict::compare(&base, &new, self.threshold / 100.0)?;
+        let (base, new) = if self.pair.is_empty() { (&self.base[..], &self.new[..]) } else { self.pair.split_at(1) };
+        let markdown = outputs::claim(markdown, &Vec::from_iter(base.iter().chain(new).map(PathBuf::as_path)))?;
+        let comparison = self.gate.baseline(base)?.compare(stored::read_judged(new)?)?;
         markdown.iter().try_for_each(|file| file.replace_verdict(|to| comparison.write_markdown(to)))?;
         let _ = comparison.write_text(&mut io::stdout().lock());
         Ok(comparison.verdict.exit_status())

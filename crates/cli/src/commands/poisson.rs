@@ -60,6 +60,6 @@ impl Job for Poisson {
     }
 
     fn files(&mut self) -> Files<'_> {
-        Files { inputs: self.input.iter_mut().collect(), array: self.output.as_deref(), csv: None }
+        Files { inputs: self.input.iter_mut().collect(), array: self.output.as_deref(), ..Files::default() }
     }
 }

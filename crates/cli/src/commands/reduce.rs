@@ -44,7 +44,7 @@ impl Job for Reduce {
     }
 
     fn files(&mut self) -> Files<'_> {
-        Files { inputs: self.input.iter_mut().collect(), array: None, csv: self.csv.as_deref() }
+        Files { inputs: self.input.iter_mut().collect(), csv: self.csv.as_deref(), ..Files::default() }
     }
 
     fn check_arguments(&self) -> Result<()> {

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -5,10 +6,11 @@ use rankproof_fabric::Nccl;
 use rankproof_harness::probes::{CpuBurn, DeviceSpeed, HostLink, RankLinks};
 use rankproof_harness::{BadInput, HardwareTest, MemoryPlan, Output, Plan, Runner, Size, Workloads};
 use rankproof_report::Stage;
+use rankproof_verdict::Baseline;
 
 use super::links;
-use crate::job::Job;
-use crate::options::{Options, one_of};
+use crate::job::{Files, Job};
+use crate::options::{GateFlags, Options, one_of};
 
 const DEFAULT_BURN: Duration = Duration::from_secs(600);
 const STANDARD_STRESS: Duration = Duration::from_secs(5);
@@ -27,8 +29,13 @@ pub struct Run {
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = one_of::<Family>())]
     only: Vec<Family>,
     /// Print the cases as --case takes them, each with its backend, and run nothing
-    #[arg(long, conflicts_with_all = ["json", "html", "junit", "prometheus", "drain_list", "inject"])]
+    #[arg(long, conflicts_with_all = ["json", "html", "junit", "prometheus", "drain_list", "inject", "baseline"])]
     list: bool,
+    /// Hold each case against these reports, and retest one that seems slower
+    #[arg(long, value_name = "RUN.json", num_args = 1..)]
+    baseline: Vec<PathBuf>,
+    #[command(flatten)]
+    gate: GateFlags,
     #[command(flatten)]
     options: Options,
 }
@@ -152,7 +159,16 @@ impl Job for Run {
 
     fn check_arguments(&self) -> Result<()> {
         ensure!(self.duration.is_none() || self.level == Level::Burn, "--duration needs --level burn");
+        ensure!(!self.gate.are_given() || !self.baseline.is_empty(), "--threshold and --bits-only need --baseline");
         Ok(())
+    }
+
+    fn files(&mut self) -> Files<'_> {
+        Files { inputs: self.baseline.iter_mut().collect(), are_reports: true, ..Files::default() }
+    }
+
+    fn baseline(&self) -> Result<Option<Baseline>> {
+        (!self.baseline.is_empty()).then(|| self.gate.baseline(&self.baseline)).transpose()
     }
 
     fn only_lists(&self) -> bool {

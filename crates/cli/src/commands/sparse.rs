@@ -47,7 +47,11 @@ impl Job for Sparse {
     }
 
     fn files(&mut self) -> Files<'_> {
-        Files { inputs: self.matrix.iter_mut().chain(&mut self.x).collect(), array: self.output.as_deref(), csv: None }
+        Files {
+            inputs: self.matrix.iter_mut().chain(&mut self.x).collect(),
+            array: self.output.as_deref(),
+            ..Files::default()
+        }
     }
 
     fn finish(&self, report: &mut Report, _: bool) -> Result<()> {

@@ -63,7 +63,7 @@ impl Job for Transform {
                 .flatten()
                 .collect(),
             array: self.output.as_deref(),
-            csv: None,
+            ..Files::default()
         }
     }
 

@@ -93,3 +93,10 @@ impl Channel {
         BufReader::new(self.socket.clone()).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok())
     }
 }
+
+impl StandIns {
+    /// The file to open for the input `path`.
+    pub fn input(&self, path: &std::path::Path) -> std::path::PathBuf {
+        self.inputs.iter().find(|(stream, _)| stream == path.as_os_str()).map_or(path.into(), |(_, copy)| copy.into())
+    }
+}

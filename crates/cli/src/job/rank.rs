@@ -14,7 +14,7 @@ use rankproof_harness::{BadInput, Event, Placement, Plan, Runner, Settings, mach
 use rankproof_ranks::deadline::{self, POLL_INTERVAL};
 use rankproof_ranks::{Group, PeerFailed, World, launch, placement};
 use rankproof_report::{CaseName, Cause, Ending, Observation, Stage, Verdict};
-use rankproof_verdict::SlowMargin;
+use rankproof_verdict::{Baseline, SlowMargin};
 
 use super::channel::{Channel, Message, Order, Start};
 use super::contact::Contact;
@@ -69,9 +69,7 @@ pub fn run(job_of: impl FnOnce(&[OsString]) -> Box<dyn Job>) -> u8 {
 fn use_stand_ins(job: &mut dyn Job, start: &Start) -> Option<PathBuf> {
     let files = job.files();
     for path in files.inputs {
-        if let Some((_, copy)) = start.stand_ins.inputs.iter().find(|(stream, _)| stream == path.as_os_str()) {
-            *path = copy.into();
-        }
+        *path = start.stand_ins.input(path);
     }
     start.stand_ins.array.as_ref().map(PathBuf::from).or(files.array.map(PathBuf::from))
 }
@@ -120,6 +118,7 @@ fn compute(
     }
     plan.retain(|case, _| case.least_ranks <= world.size());
     select_cases(&mut plan, options)?;
+    let baseline = world.agree(if world.is_root() { read_baseline(job, &plan) } else { Ok(None) })?;
 
     deadline::enter("opening the GPUs");
     let stack = world.agree(check_stack(&plan, options))?;
@@ -144,6 +143,7 @@ fn compute(
         ceilings: true,
         slow_margin,
         golden: golden::digests(options.seed),
+        baseline,
     };
     let mut listener = |event| link.tell(event);
     let mut runner = Runner::new(placement, ranks, settings, &mut listener);
@@ -158,6 +158,15 @@ fn compute(
         }
         _ => Ok(()),
     }
+}
+
+fn read_baseline(job: &dyn Job, plan: &Plan) -> Result<Option<Baseline>> {
+    let fitting = |baseline: Baseline| {
+        baseline.check_plan(job.options().seed, &Vec::from_iter(plan.names()))?;
+        Ok(baseline)
+    };
+    let baseline = job.baseline().and_then(|baseline| baseline.map(fitting).transpose());
+    baseline.map_err(|error| BadInput(format!("--baseline: {error:#}")).into())
 }
 
 /// Keeps the cases that `--case` names.

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rankproof_gpu::Device;
 use rankproof_harness::machine;
 use rankproof_ranks::launch;
-use rankproof_report::{Cause, Report, Verdict};
+use rankproof_report::{Cause, InputFile, Report, Verdict};
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -24,7 +24,7 @@ use super::collector::Collector;
 use super::contact::Contact;
 use super::supervisor::{Assignment, supervise};
 use super::workspace::Workspace;
-use super::{AS_SUPERVISOR, Job, rank};
+use super::{AS_SUPERVISOR, Job, input_files, rank};
 use crate::outputs::{self, Destination, Kind, Reports, Request};
 use crate::terminal;
 
@@ -78,6 +78,8 @@ struct Outputs {
     csv: Option<Destination>,
     /// If `--output` is a stream: that, and the file that rank 0 writes in its place.
     array: Option<(Destination, PathBuf)>,
+    /// For a stored report. They are read while the ranks compute.
+    input_files: Option<mpsc::Receiver<io::Result<InputFile>>>,
 }
 
 /// Checks the arguments and every file, and replaces the reports, so that an older pass cannot outlive a crash.
@@ -95,13 +97,25 @@ fn open_files(job: &mut dyn Job, blank: &Report, workspace: &mut Workspace) -> R
     reports.begin(blank)?;
     array.iter().chain(&csv).try_for_each(Destination::check_writable)?;
 
-    for stream in inputs.into_iter().filter(|input| outputs::is_stream(input)) {
+    for stream in inputs.iter().filter(|input| outputs::is_stream(input)) {
         let is_one_rank = launch::launcher_rank().is_none() || launch::launcher_size() == Some(1);
         ensure!(is_one_rank, "{} is a pipe, which the ranks of a launcher cannot share; name a file", stream.display());
         workspace.copy_input(stream)?;
     }
+    let is_stored = reports.0.iter().any(|report| report.kind == Kind::Json);
+    let input_files = (is_stored && !files.are_reports).then(|| {
+        let paths: Vec<PathBuf> = inputs.iter().map(|path| workspace.stand_ins.input(path)).collect();
+        let (sender, described) = mpsc::channel();
+        thread::spawn(move || paths.iter().try_for_each(|path| sender.send(input_files::describe(path)).ok()));
+        described
+    });
     let with_stand_in = |array: Destination| workspace.stand_in_for_array().map(|file| (array, file));
-    Ok(Outputs { reports, csv, array: array.filter(Destination::is_stream).map(with_stand_in).transpose()? })
+    Ok(Outputs {
+        reports,
+        csv,
+        input_files,
+        array: array.filter(Destination::is_stream).map(with_stand_in).transpose()?,
+    })
 }
 
 impl Outputs {
@@ -109,7 +123,7 @@ impl Outputs {
     fn finish(&self, job: &dyn Job, mut report: Report, may_launch: bool) -> u8 {
         rankproof_verdict::record(&mut report, rankproof_report::Observation::Finished);
         if report.endings.is_empty()
-            && let Err(error) = job.finish(&mut report, may_launch).and_then(|()| self.write_results(job, &report))
+            && let Err(error) = job.finish(&mut report, may_launch).and_then(|()| self.write_results(job, &mut report))
         {
             report.endings.push(rankproof_report::Ending::of_job(Cause::SetUp, format!("{error:#}")));
         }
@@ -124,7 +138,9 @@ impl Outputs {
         rankproof_verdict::exit_status(&report)
     }
 
-    fn write_results(&self, job: &dyn Job, report: &Report) -> Result<()> {
+    fn write_results(&self, job: &dyn Job, report: &mut Report) -> Result<()> {
+        report.input_files =
+            self.input_files.iter().flatten().collect::<io::Result<_>>().context("cannot digest an input")?;
         // A result that is wrong was not written.
         if let Some((stream, Ok(mut array))) = self.array.as_ref().map(|(stream, file)| (stream, File::open(file))) {
             stream.replace(|to| io::copy(&mut array, to).map(drop))?;

@@ -11,6 +11,8 @@ use rustix::fs::OFlags;
 
 use super::{Kind, Request, file};
 
+type Render<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
+
 /// What two paths share if they lead to the same file.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Identity {
@@ -123,7 +125,7 @@ impl Destination {
 
     /// If this fails, a file keeps what it held.
     pub fn replace(&self, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let to_stream = |stream: &File, render: Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + '_>| {
+        let to_stream = |stream: &File, render: Render| {
             let mut writer = BufWriter::new(stream);
             render(&mut writer).and_then(|()| writer.flush())
         };
