@@ -72,3 +72,17 @@ USER 10001
 WORKDIR /tmp
 ENTRYPOINT ["rankproof"]
 CMD ["run"]
+
+# For Kubeflow's MPI Operator, whose launcher reaches the workers through SSH.
+FROM runtime AS mpijob
+USER root
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends openssh-server \
+ && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
+ && usermod --home /home/rankproof --password '*' rankproof \
+ && install -d -o rankproof /home/rankproof \
+ && printf 'Port 2222\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n' >/etc/ssh/ssh_config.d/rankproof.conf
+COPY packaging/sshd.sh /usr/local/bin/rankproof-sshd
+USER 10001
+
+FROM runtime

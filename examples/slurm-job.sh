@@ -1,18 +1,50 @@
 #!/bin/bash
-# Tests the nodes of a job one by one, and then together, because one dead GPU ends a whole MPI job.
-#SBATCH --nodes=4 --ntasks-per-node=8 --gpus-per-node=8 --exclusive --time=15
+# Tests the nodes of a job one by one, and then those that passed together, because one dead GPU ends a whole
+# MPI job. It ends with one report, and with that report's status. It needs jq.
+#
+#   sbatch --nodelist 'gpu[01-64]' --nodes 64 --gpus-per-node 8 slurm-job.sh
+#SBATCH --exclusive --no-kill --time=60
 set -u
-reports=rankproof-$SLURM_JOB_ID
-mkdir "$reports"
+gpus=${GPUS_PER_NODE:-8}
+patience=${SECONDS_PER_NODE:-900}
+reports=${REPORTS:-rankproof-$SLURM_JOB_ID}
+read -ra arguments <<<"${RANKPROOF_ARGUMENTS:---level standard}"
+mkdir -p "$reports/nodes" || exit 3
+
+# Reports carry Slurm's names of the nodes, which need not be their host names.
+# shellcheck disable=SC2016 # Each node expands these.
+run=(sh -c 'RANKPROOF_HOST=$SLURMD_NODENAME exec "$@"' sh rankproof run --expect-gpus "$gpus" "${arguments[@]}" --json -)
+
+# step NAME SRUN_ARGUMENTS…: the report comes back through srun, so the nodes need no shared folder.
+step() {
+  timeout --kill-after 10 "$patience" srun --overlap --cpu-bind=none "${@:2}" "${run[@]}" \
+    >"$reports/$1.json" 2>"$reports/$1.log" </dev/null
+  jq --exit-status .verdict "$reports/$1.json" >/dev/null 2>&1 && [ -s "$reports/$1.json" ] && return
+  rm "$reports/$1.json"
+  return 1
+}
+
+expected=$SLURM_JOB_NODELIST
+merge() {
+  rankproof report "$reports"/nodes/*.json --expect-hosts "$expected" "$@"
+}
 
 # A step of one task is no MPI job, so rankproof starts a rank for each GPU itself.
-for host in $(scontrol show hostnames); do
-  srun --nodes=1 --ntasks=1 --nodelist="$host" --mpi=none --cpu-bind=none --overlap \
-    env RANKPROOF_HOST="$host" rankproof run --expect-gpus 8 --json "$reports/$host.json" &
+for node in $(scontrol show hostnames); do
+  step "nodes/$node" --nodes=1 --ntasks=1 --nodelist="$node" --mpi=none &
 done
 wait
-rankproof report "$reports"/*.json --expect-hosts "$SLURM_JOB_NODELIST" \
-  --html "$reports/nodes.html" --drain-list "$reports/drain" || exit
 
-srun --mpi=pmix rankproof run --level standard --expect-ranks "$SLURM_NTASKS" --expect-gpus 8 \
-  --json "$reports/together.json" --html "$reports/together.html"
+mapfile -t passed < <(merge --json - 2>/dev/null | jq --raw-output '.hosts | to_entries[] | select(.value == "passed").key')
+together=()
+if ((${#passed[@]} > 1)); then
+  ranks=$((gpus > 0 ? gpus : 1))
+  # Without its report, the merge lists the job as a host that is untested, and so does not pass.
+  if step together --mpi=pmix --nodes=${#passed[@]} --nodelist="$(IFS=, && echo "${passed[*]}")" \
+    --ntasks=$((ranks * ${#passed[@]})) --ntasks-per-node=$ranks; then
+    together=("$reports/together.json")
+  else
+    expected+=,all-nodes-together
+  fi
+fi
+merge "${together[@]}" --json "$reports/report.json" --html "$reports/report.html" --drain-list "$reports/drain"

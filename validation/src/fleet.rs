@@ -237,6 +237,7 @@ impl Slot {
             name: "Model A".into(),
             pci_address: format!("0000:{:02}:00.0", self.index),
             index: Some(self.index as u32),
+            serial: None,
             busy: self.own == Some(Planted::BusyGpu),
         };
         let cublas = if self.of_host == Some(Planted::OtherLibrary) { "13.1.0" } else { "13.0.0" };

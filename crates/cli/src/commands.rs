@@ -19,7 +19,7 @@ use crate::job::Job;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Test every GPU and rank with all workloads
+    /// Test every GPU, the links between them, and all workloads
     Run(run::Run),
     /// Sparse matrix-vector products and vector operations
     Sparse(sparse::Sparse),

@@ -55,6 +55,11 @@ pub trait Job {
         false
     }
 
+    /// Whether it prints every case, and not just the summary.
+    fn is_verbose(&self) -> bool {
+        true
+    }
+
     /// Opens the inputs and lists the cases, on each rank by itself.
     fn plan(&self) -> Result<Plan<'static>>;
 

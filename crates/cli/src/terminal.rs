@@ -5,12 +5,13 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rankproof_harness::machine::host_name;
 use rankproof_report::text::one_line;
-use rankproof_report::{Report, table};
+use rankproof_report::{Report, summary, table};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// A log gets a line for each workload, and within one no more often than this.
-const LOG_INTERVAL: Duration = Duration::from_secs(5);
+/// A log gets a line for the first case, and then one this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Prints to standard error. Control characters from a user's text become spaces.
 pub fn print_line(line: &str) {
@@ -21,14 +22,16 @@ pub fn print_error(error: &anyhow::Error) {
     print_line(&format!("error: {error:#}"));
 }
 
-pub fn print_table(report: &Report) {
-    let _ = table::write(report, &mut io::stdout().lock());
+/// Prints every case if it `is_verbose`, and else the summary.
+pub fn print_report(report: &Report, is_verbose: bool) {
+    let write = if is_verbose { table::write } else { summary::write };
+    let _ = write(report, &mut io::stdout().lock());
 }
 
 /// What rank 0 is doing, on standard error: a bar on a terminal, plain lines in a log.
 pub enum Progress {
     Terminal(ProgressBar),
-    Log { start: Instant, last_line: Instant, workload: String },
+    Log { start: Instant, last_line: Option<Instant> },
 }
 
 impl Progress {
@@ -39,7 +42,7 @@ impl Progress {
             bar.enable_steady_tick(POLL_INTERVAL);
             Self::Terminal(bar)
         } else {
-            Self::Log { start: Instant::now(), last_line: Instant::now(), workload: String::new() }
+            Self::Log { start: Instant::now(), last_line: None }
         }
     }
 
@@ -50,12 +53,11 @@ impl Progress {
                 bar.set_position(percent);
                 bar.set_message(stage.to_string());
             }
-            Self::Log { start, last_line, workload } => {
-                let now_running = stage.split_once('/').map_or(workload.as_str(), |(workload, _)| workload);
-                if now_running != workload || last_line.elapsed() > LOG_INTERVAL {
-                    (*workload, *last_line) = (now_running.into(), Instant::now());
+            Self::Log { start, last_line } => {
+                if last_line.unwrap_or(*start).elapsed() > LOG_INTERVAL || last_line.is_none() && stage.contains('/') {
+                    *last_line = Some(Instant::now());
                     let share = if percent > 0 { format!(", {percent}%") } else { String::new() };
-                    print_line(&format!("[{:6.1} s] {stage}{share}", start.elapsed().as_secs_f64()));
+                    print_line(&format!("[{:6.1} s] {}: {stage}{share}", start.elapsed().as_secs_f64(), host_name()));
                 }
             }
         }

@@ -54,7 +54,7 @@ impl Probe for Ports {
         let world = &context.placement.group;
         let own = if context.placement.on_node.index == 0 { self.since_start(world.rank()) } else { Vec::new() };
         if !world.any(!own.is_empty()) {
-            bail!(Unsupported("no host has such a port".into()));
+            bail!(Unsupported("no host has InfiniBand".into()));
         }
         Ok(world.gather(&own).map(|ports| Fabric::Ports(ports.concat())))
     }

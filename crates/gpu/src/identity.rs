@@ -62,8 +62,16 @@ impl Identity {
 
     /// Its number in `nvidia-smi`, if NVML knows this very GPU.
     pub fn index(&self) -> Option<u32> {
-        let gpu = self.in_nvml().ok()?;
-        gpu.index().ok().filter(|_| self.is_mig_instance() || gpu.uuid().is_ok_and(|uuid| uuid == self.uuid))
+        self.itself_in_nvml()?.index().ok()
+    }
+
+    /// The serial number of its board, if NVML tells it.
+    pub fn serial(&self) -> Option<String> {
+        self.itself_in_nvml()?.serial().ok()
+    }
+
+    fn itself_in_nvml(&self) -> Option<nvml_wrapper::Device<'static>> {
+        self.in_nvml().ok().filter(|gpu| self.is_mig_instance() || gpu.uuid().is_ok_and(|uuid| uuid == self.uuid))
     }
 
     /// How many processes compute on it, if NVML tells. Under MPS, its server is one of them.

@@ -53,7 +53,7 @@ fn identities(devices: &[Device]) -> Result<Vec<Identity>> {
 
 fn as_gpu(identity: &Identity) -> Gpu {
     let Identity { uuid, name, pci_address } = identity.clone();
-    Gpu { uuid, name, pci_address, index: identity.index(), busy: false }
+    Gpu { uuid, name, pci_address, index: identity.index(), serial: identity.serial(), busy: false }
 }
 
 /// The name of this host: `RANKPROOF_HOST`, or else the system's.

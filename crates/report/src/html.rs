@@ -2,18 +2,20 @@
 
 mod chart;
 mod link_map;
+mod spread;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::text::{self, duration, error_against_bound, listed, render};
-use crate::{Backend, Case, HostStatus, Report, Stage, Status, Suspect, like_ranks, median_of_ranks};
+use crate::problems::{self, Problem};
+use crate::text::{self, duration, error_against_bound, host_ranges, render};
+use crate::{Backend, Case, HostStatus, Report, Stage, Status, like_ranks, median_of_ranks};
 
 /// More ranks than this share the columns of the heat map, each of which shows its worst.
 const MOST_COLUMNS: usize = 64;
-const MOST_SUSPECTS: usize = 200;
+const MOST_PROBLEMS: usize = 600;
 /// The times over the median of like ranks at which a cell gets darker.
 const SHADES: [f64; 4] = [1.05, 1.1, 1.25, 1.5];
 
@@ -24,11 +26,12 @@ struct Page<'a> {
     verdict_line: String,
     command: &'a str,
     hosts: Vec<(HostStatus, usize, String)>,
-    reasons: Vec<(&'a String, HostStatus, &'a String)>,
-    untested_gpus: String,
-    suspects: Vec<(String, &'a Suspect)>,
-    more_suspects: usize,
+    problems: Vec<Problem<'a>>,
+    more_problems: usize,
+    remarks: Vec<String>,
+    models: Vec<spread::Model>,
     stress: Option<chart::Charts>,
+    history: Option<chart::Charts>,
     ranks_per_column: usize,
     /// The first rank of each column.
     columns: Vec<usize>,
@@ -81,12 +84,14 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     let ranks_per_column = report.ranks.len().div_ceil(MOST_COLUMNS).max(1);
     let peers = BTreeMap::from(Backend::ALL.map(|backend| (backend, like_ranks(&report.ranks, backend))));
     let cases = report.notable_cases();
-    let timed = cases.iter().filter(|case| !case.rank_seconds.is_empty());
+    let timed = cases.iter().filter(|case| case.rank_seconds.len() > 1);
     let hosts = [HostStatus::Failed, HostStatus::Untested, HostStatus::Passed]
         .map(|status| (status, report.hosts_that_are(status)));
     let input_of =
         |case: &Case| format!("{}{}", case.input, if case.stage == Stage::Alone { ", each rank alone" } else { "" });
     let by_input = cases.chunk_by(|left, right| input_of(left) == input_of(right));
+    let (mut problems, gpus) = (problems::of(report), report.tested_gpus());
+    let more_problems = problems.drain(problems.len().min(MOST_PROBLEMS)..).count();
     let page = Page {
         label: &report.label,
         verdict: report.verdict.to_string(),
@@ -95,23 +100,14 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
         hosts: hosts
             .into_iter()
             .filter(|(_, hosts)| !hosts.is_empty())
-            .map(|(status, hosts)| (status, hosts.len(), hosts.join(", ")))
+            .map(|(status, hosts)| (status, hosts.len(), host_ranges(&hosts, usize::MAX)))
             .collect(),
-        reasons: [HostStatus::Failed, HostStatus::Untested]
-            .into_iter()
-            .flat_map(|status| report.hosts.iter().filter(move |&(_, &own)| own == status))
-            .filter_map(|(host, &status)| Some((host, status, report.reasons.get(host)?)))
-            .take(MOST_SUSPECTS)
-            .collect(),
-        untested_gpus: listed(&report.untested_gpus.values().flatten().map(|gpu| &gpu.uuid).collect::<Vec<_>>()),
-        suspects: report
-            .suspects
-            .iter()
-            .take(MOST_SUSPECTS)
-            .map(|suspect| (report.describe_ranks(&suspect.ranks), suspect))
-            .collect(),
-        more_suspects: report.suspects.len().saturating_sub(MOST_SUSPECTS),
-        stress: chart::of_stress(report),
+        problems,
+        more_problems,
+        remarks: report.gpu_remarks().into_iter().chain(report.baseline_line()).collect(),
+        models: spread::of(gpus.values()),
+        stress: chart::of_stress(report, &gpus),
+        history: chart::of_history(report, &gpus),
         ranks_per_column,
         columns: (0..report.ranks.len()).step_by(ranks_per_column).collect(),
         heat: timed.map(|case| heat_row(report, case, &peers[&case.backend], ranks_per_column)).collect(),
@@ -158,7 +154,7 @@ fn heat_row(report: &Report, case: &Case, peers: &[Vec<usize>], ranks_per_column
 fn case_row<'a>(report: &Report, case: &'a Case) -> CaseRow<'a> {
     /// A full bar of speed.
     const TIMES_THE_VENDOR: f64 = 4.0;
-    let ceiling = case.ceiling_share.map(|share| Bar::new(share, format!("{:.0}%", 100.0 * share), false));
+    let ceiling = case.ceiling_share.map(|share| Bar::new(share, text::share_of_ceiling(share), false));
     let error = case
         .shown_check()
         .map(|check| Bar::new(check.share_of_bound(), error_against_bound(case), check.share_of_bound() > 1.0));

@@ -1,4 +1,4 @@
-//! The report as JUnit XML: a suite for each workload, and one test that carries the verdict.
+//! The report as JUnit XML: a suite for each workload, a test for each host, and one that carries the verdict.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::text::{one_line, render};
-use crate::{Report, Verdict};
+use crate::{HostStatus, Report, Verdict};
 
 #[derive(Serialize)]
 struct Test {
@@ -42,6 +42,20 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
         details: accusations.collect(),
     };
     let mut suites = BTreeMap::from([("rankproof".to_string(), vec![verdict])]);
+    let of_host = |(host, &status): (&String, &HostStatus)| Test {
+        name: one_line(host),
+        seconds: "0.000".into(),
+        outcome: match status {
+            HostStatus::Passed => None,
+            HostStatus::Failed => Some("failure"),
+            // Where the run has a failure, its other hosts add no error to that.
+            HostStatus::Untested => Some(if report.error.is_some() { "error" } else { "skipped" }),
+        },
+        kind: status.to_string(),
+        message: one_line(report.reasons.get(host).map_or("", String::as_str)),
+        details: Vec::new(),
+    };
+    suites.insert("rankproof.hosts".into(), report.hosts.iter().map(of_host).collect());
     for case in &report.cases {
         let seconds: f64 =
             case.seconds.iter().flat_map(|seconds| &seconds.samples).fold(0.0, |sum, sample| sum + sample);

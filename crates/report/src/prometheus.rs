@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use strum::{EnumMessage, VariantArray};
+
+use crate::figures::{Figure, TestedGpu};
 use crate::{Case, HostStatus, Report, Status, Verdict};
 
 type Labels = Vec<(&'static str, String)>;
@@ -36,6 +39,24 @@ fn case_labels(case: &Case) -> Labels {
     ["case", "backend", "stage", "input", "ranks"].into_iter().zip(values).collect()
 }
 
+/// Only the UUID and the host label a GPU's series, so that they go on when its index changes.
+fn write_gpus(report: &Report, gauges: &mut Gauges) -> io::Result<()> {
+    let gpus = report.tested_gpus();
+    let labels = |tested: &TestedGpu| vec![("uuid", tested.gpu.uuid.clone()), ("host", tested.host.into())];
+    let described = gpus.values().map(|tested @ TestedGpu { gpu, .. }| {
+        let index = gpu.index.map(|index| index.to_string()).unwrap_or_default();
+        let more = [("model", gpu.name.clone()), ("index", index), ("serial", gpu.serial.clone().unwrap_or_default())];
+        ([labels(tested), more.into()].concat(), 1.0)
+    });
+    gauges.write("gpu_info", "1 for each GPU that was tested.", described)?;
+    let accused = gpus.values().map(|tested| (labels(tested), tested.is_suspect.into()));
+    gauges.write("gpu_suspect", "1 if the GPU is at fault, or at an end of a faulty link.", accused)?;
+    Figure::VARIANTS.iter().try_for_each(|figure| {
+        let values = gpus.values().filter_map(|tested| Some((labels(tested), *tested.figures.get(figure)?)));
+        gauges.write(&format!("gpu_{figure}"), figure.get_documentation().unwrap_or_default(), values)
+    })
+}
+
 /// Writes `report`.
 pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     let mut gauges = Gauges { run_label: &report.label, to };
@@ -50,17 +71,20 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     gauges.write("start_time_seconds", "When the run started, since 1970.", [(Vec::new(), report.started as f64)])?;
     gauges.write("gpus_tested", "How many GPUs the ranks used.", [(Vec::new(), report.gpu_count() as f64)])?;
 
-    let hosts = report
-        .hosts
-        .iter()
-        .map(|(host, &status)| (vec![("host", host.clone())], f64::from(status == HostStatus::Failed)));
-    gauges.write("host_failed", "1 if the host should be drained.", hosts)?;
+    for (name, help, status) in [
+        ("host_failed", "1 if the host should be drained.", HostStatus::Failed),
+        ("host_untested", "1 if the host is neither accused nor cleared.", HostStatus::Untested),
+    ] {
+        let hosts = report.hosts.iter().map(|(host, &own)| (vec![("host", host.clone())], f64::from(own == status)));
+        gauges.write(name, help, hosts)?;
+    }
     let accused = report.suspects.iter().flat_map(|suspect| &suspect.ranks).filter_map(|&rank| report.ranks.get(rank));
     let suspects = accused.map(|rank| {
         let uuids: Vec<&str> = rank.gpus.iter().map(|gpu| gpu.uuid.as_str()).collect();
         (vec![("rank", rank.rank.to_string()), ("host", rank.host.clone()), ("uuid", uuids.join(","))], 1.0)
     });
     gauges.write("suspect", "1 for each rank that is at fault, or at an end of a faulty link.", suspects)?;
+    write_gpus(report, &mut gauges)?;
 
     let mut for_cases = |name, help, value: &dyn Fn(&Case) -> Option<f64>| {
         gauges.write(name, help, report.checked_cases().filter_map(|case| Some((case_labels(case), value(case)?))))

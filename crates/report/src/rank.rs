@@ -37,6 +37,9 @@ pub struct Gpu {
     /// Its number in `nvidia-smi`, where NVML tells it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index: Option<u32>,
+    /// The number on its board, where NVML tells it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<String>,
     /// Whether a process from outside the job was using it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub busy: bool,
@@ -46,6 +49,11 @@ impl Gpu {
     /// What an operator on its host calls it.
     pub fn title(&self) -> String {
         self.index.map_or_else(|| format!("GPU at {}", self.pci_address), |index| format!("GPU {index}"))
+    }
+
+    /// The same, with what its vendor calls it.
+    pub fn title_with_serial(&self) -> String {
+        self.serial.as_ref().map_or_else(|| self.title(), |serial| format!("{}, serial {serial}", self.title()))
     }
 }
 

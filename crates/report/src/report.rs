@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fabric::Link;
+use crate::figures::History;
 use crate::hardware::{Coverage, Part};
 use crate::{Backend, Case, Cause, Ending, Gpu, Rank, Status, Verdict};
 
@@ -69,6 +70,9 @@ pub struct Report {
     /// The rates between the pairs of ranks that were measured.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Link>,
+    /// In a merge of reports from different days: for each GPU's UUID and each run's start, what was measured.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub history: History,
     /// The cases that have finished, in order.
     pub cases: Vec<Case>,
     /// The hardware's limits, measured in this run.
@@ -132,6 +136,9 @@ pub struct Suspect {
     pub ranks: Vec<usize>,
     /// The worst thing seen on it, and the first of that kind.
     pub reason: String,
+    /// The same in a few words, if a test of single GPUs found it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
     /// The part of its GPU that is at fault, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
@@ -188,6 +195,7 @@ impl Report {
             suspects: Vec::new(),
             coverage: Vec::new(),
             links: Vec::new(),
+            history: History::new(),
             cases: Vec::new(),
             ceilings: Vec::new(),
             stack: BTreeMap::new(),

@@ -1,16 +1,17 @@
 //! The report as text for a terminal or a log. Its length does not grow with the rank count.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::comparison::Coverage;
 use crate::text::{self, duration, error_against_bound, listed, one_line, three_digits};
-use crate::{Case, HostStatus, Report, Stage};
+use crate::{Case, Gpu, HostStatus, Report, Stage};
 
 const COLUMNS: [&str; 10] =
     ["case", "backend", "status", "median", "p90", "GB/s", "GFlop/s", "of ceiling", "vs vendor", "error / bound"];
+const LEGEND: &str = "A ceiling is the best rate of a plain copy or product here; data in a cache can pass it.\n\
+                      An error is the distance from the CPU's reference, and its bound is what rounding can explain.";
 const FIRST_NUMERIC_COLUMN: usize = 3;
 const MOST_SUSPECTS: usize = 16;
 
@@ -26,20 +27,10 @@ pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     for ceiling in &report.ceilings {
         writeln!(to, "ceiling: {}", text::ceiling(ceiling))?;
     }
-    let untested = report
-        .untested_gpus
-        .iter()
-        .flat_map(|(host, gpus)| gpus.iter().map(move |gpu| format!("{} on {host}", gpu.uuid)));
-    write_list("GPUs that no rank tested", &untested.collect::<Vec<_>>(), to)?;
-    let busy = report.ranks.iter().flat_map(|rank| {
-        rank.gpus.iter().filter(|gpu| gpu.busy).map(|gpu| format!("{} on {}", gpu.title(), rank.host))
-    });
-    write_list("speed not judged, because another process uses", &Vec::from_iter(BTreeSet::from_iter(busy)), to)?;
-    let mut compared = Coverage::default();
-    report.cases.iter().flat_map(|case| &case.baseline).for_each(|case| compared.add(case));
-    if compared.cases > 0 {
-        writeln!(to, "against the baseline, {}", compared.line())?;
+    if report.cases.iter().any(|case| !case.checks.is_empty()) {
+        writeln!(to, "{LEGEND}")?;
     }
+    report.gpu_remarks().into_iter().chain(report.baseline_line()).try_for_each(|line| writeln!(to, "{line}"))?;
     write_suspects(report, to)?;
     if report.hosts.len() > 1 {
         write_list("hosts passed", &report.hosts_that_are(HostStatus::Passed), to)?;
@@ -69,9 +60,10 @@ fn write_cases(report: &Report, cases: &[&Case], to: &mut dyn Write) -> io::Resu
     let alone = if cases[0].stage == Stage::Alone { ", each rank alone" } else { "" };
     writeln!(to, "{}{alone}", one_line(&cases[0].input))?;
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(COLUMNS);
+    let has_results = cases.iter().any(|case| case.value.is_some());
+    table.load_style(presets::NOTHING).set_header(COLUMNS.into_iter().chain(has_results.then_some("result")));
     for case in cases {
-        table.add_row(row(report, case));
+        table.add_row(row(report, case).into_iter().chain(case.value.map(|value| value.to_string())));
         for (phase, &seconds) in &case.phase_seconds {
             table.add_row([format!("  {phase}"), String::new(), String::new(), duration(seconds)]);
         }
@@ -102,7 +94,7 @@ fn row(report: &Report, case: &Case) -> [String; COLUMNS.len()] {
         cell(case.seconds.as_ref().map(|seconds| seconds.p90), duration),
         cell(case.bytes_per_second, in_billions),
         cell(case.flops_per_second, in_billions),
-        cell(case.ceiling_share, |share| format!("{:.0}%", 100.0 * share)),
+        cell(case.ceiling_share, text::share_of_ceiling),
         cell(report.speedup(case), |speedup| format!("{speedup:.2}×")),
         error_against_bound(case),
     ]
@@ -111,6 +103,8 @@ fn row(report: &Report, case: &Case) -> [String; COLUMNS.len()] {
 fn write_suspects(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     for suspect in report.suspects.iter().take(MOST_SUSPECTS) {
         writeln!(to, "suspect: {}", one_line(&report.describe_ranks(&suspect.ranks)))?;
+        let gpus = suspect.ranks.iter().filter_map(|&rank| report.ranks.get(rank)).flat_map(|rank| &rank.gpus);
+        write_list("  in nvidia-smi", &Vec::from_iter(gpus.map(Gpu::title_with_serial)), to)?;
         writeln!(to, "  {}\n  replay: {}", one_line(&suspect.reason), one_line(&suspect.replay))?;
         let readings: Vec<String> = suspect.telemetry.iter().map(|(name, value)| format!("{name} {value}")).collect();
         write_list("  telemetry", &readings, to)?;

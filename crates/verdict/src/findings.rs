@@ -24,7 +24,7 @@ pub(crate) struct OnGpu {
     uuid: String,
     pub part: Part,
     /// The reason in a few words.
-    summary: String,
+    pub summary: String,
 }
 
 /// What a finding says of its ranks' hardware.

@@ -94,6 +94,7 @@ fn suspects(report: &Report, findings: &[Finding]) -> Vec<Suspect> {
     let suspect = |finding: &Finding| Suspect {
         ranks: finding.ranks.clone(),
         reason: finding.reason.clone(),
+        summary: finding.on_gpu.as_ref().map(|on_gpu| on_gpu.summary.clone()),
         part: finding.on_gpu.as_ref().map(|on_gpu| on_gpu.part.clone()),
         replay: replay::command(report, &runs, finding),
         telemetry: finding.telemetry.clone(),

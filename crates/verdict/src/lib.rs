@@ -12,6 +12,7 @@ mod gaps;
 pub mod gate;
 mod hardware;
 pub mod health;
+mod history;
 pub mod host_list;
 mod judge;
 mod merge;

@@ -7,16 +7,18 @@ use rankproof_report::hardware::GpuTest;
 use rankproof_report::text::listed;
 use rankproof_report::{Case, Ending, Failure, Rank, RankSeconds, Report, Run};
 
-use crate::{Expectations, gaps, judge, release_0_1};
+use crate::{Expectations, gaps, history, judge, release_0_1};
 
 /// The observations of all `reports`, judged as one. There must be at least one.
 ///
 /// Ranks are numbered one report after the other. Equal cases become one, which is as bad and as slow as
-/// the worst of them. Stale reports are left out.
+/// the worst of them. Stale reports, and those that a later day has repeated, only add to the `history`.
 pub fn merge(mut reports: Vec<Report>, expected: &Expectations) -> Report {
     let only_old = matches!(&reports[..], [only] if release_0_1::wrote(only)).then(|| reports[0].clone());
     reports.iter_mut().filter(|report| release_0_1::wrote(report)).for_each(release_0_1::upgrade);
     let (seed, command, started) = (reports[0].seed, reports[0].command.clone(), reports[0].started);
+    let history = history::of(&reports);
+    history::drop_superseded(&mut reports, expected.now);
     let (fresh, gaps) = gaps::sort_out(reports, expected);
     let mut merged = match <[Report; 1]>::try_from(fresh) {
         Ok([only]) => only,
@@ -26,6 +28,7 @@ pub fn merge(mut reports: Vec<Report>, expected: &Expectations) -> Report {
         }
     };
     (merged.gaps, merged.slow_margin) = (gaps, expected.slow_margin.or(merged.slow_margin));
+    merged.history = history;
     judge(&mut merged);
     match only_old {
         // Its own words stand, as long as they give the same verdict.

@@ -143,8 +143,6 @@ fn a_pass_says_what_it_covered_and_what_it_could_not_judge() {
 fn the_page_draws_each_gpu_that_has_the_sensor() {
     let page =
         rendered(html::write, &report_of(&[4, 5], vec![("stress/load", vec![stress(Some(700.0)), stress(None)])]));
-    assert!(page.contains("GPU 5 on n03") && page.matches("<svg").count() == 4, "{page}");
-    assert!(
-        page.contains(r#"class="gpu0" points="200.0,50.0 400.0,0.0""#) && page.contains(r#"class="gpu1" points="""#)
-    );
+    assert!(page.contains("GPU 5 on n03") && page.matches("<polyline").count() == 8, "{page}");
+    assert!(page.contains(r#"class="gpu0" points="0.0,50.0 400.0,0.0""#) && page.contains(r#"class="gpu1" points="""#));
 }

@@ -6,6 +6,7 @@ mod fleet;
 mod formats;
 mod gate;
 mod merge;
+mod operator;
 mod released;
 
 use std::collections::BTreeMap;
@@ -53,6 +54,7 @@ fn passing(first_host: usize, ranks: usize) -> Report {
             name: "Model A".into(),
             pci_address: format!("0000:0{slot}:00.0"),
             index: Some(slot as u32),
+            serial: Some(format!("16540{host}{slot}")),
             busy: false,
         };
         Rank {

@@ -123,7 +123,7 @@ fn the_command_lists_missing_stale_and_failed_hosts_with_their_own_reasons() {
         names += &format!(" {number}.json");
     }
     let flags = "--expect-hosts 'n[000-008]' --max-age 24h --json all.json";
-    let finished = rankproof.run(&format!("report {names} {flags} --drain-list -")).expect_status(5);
+    let finished = rankproof.run(&format!("report {names} {flags} --verbose --drain-list -")).expect_status(5);
     let lists = &finished.stderr[finished.stderr.find("suspect:").unwrap()..];
     insta::assert_snapshot!(format!("{}\n{lists}", finished.stdout));
 

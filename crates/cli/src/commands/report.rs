@@ -23,6 +23,9 @@ pub struct Render {
     /// Name any rank that is this much slower than its peers in other runs [default: 10, for ranks with a GPU to themselves]
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     slow_margin: Option<f64>,
+    /// Print every case, in place of the summary
+    #[arg(long)]
+    verbose: bool,
     #[command(flatten)]
     outputs: ReportFlags,
 }
@@ -44,7 +47,7 @@ impl Render {
         let merged =
             merge(runs, &Expectations { hosts, max_age: self.max_age, now: now(), slow_margin: self.slow_margin });
         reports.write(&merged)?;
-        terminal::print_table(&merged);
+        terminal::print_report(&merged, self.verbose);
         Ok(merged.verdict.exit_status())
     }
 }

@@ -31,6 +31,9 @@ pub struct Run {
     /// Print the cases as --case takes them, each with its backend, and run nothing
     #[arg(long, conflicts_with_all = ["json", "html", "junit", "prometheus", "drain_list", "inject", "baseline"])]
     list: bool,
+    /// Print every case, in place of the summary
+    #[arg(long, conflicts_with = "list")]
+    verbose: bool,
     /// Hold each case against these reports, and retest one that seems slower
     #[arg(long, value_name = "RUN.json", num_args = 1..)]
     baseline: Vec<PathBuf>,
@@ -169,6 +172,10 @@ impl Job for Run {
 
     fn baseline(&self) -> Result<Option<Baseline>> {
         (!self.baseline.is_empty()).then(|| self.gate.baseline(&self.baseline)).transpose()
+    }
+
+    fn is_verbose(&self) -> bool {
+        self.verbose
     }
 
     fn only_lists(&self) -> bool {

@@ -133,7 +133,7 @@ impl Outputs {
             terminal::print_line(&format!("error: {error}"));
         }
         if report.verdict != Verdict::Error || !report.cases.is_empty() || !report.suspects.is_empty() {
-            terminal::print_table(&report);
+            terminal::print_report(&report, job.is_verbose());
         }
         rankproof_verdict::exit_status(&report)
     }
