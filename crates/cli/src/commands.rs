@@ -1,6 +1,7 @@
 //! One file for each command.
 
 mod compare;
+mod diff;
 mod doctor;
 mod links;
 mod poisson;
@@ -12,10 +13,12 @@ mod selftest;
 mod sparse;
 mod transform;
 mod triples;
+mod verify;
 
 use anyhow::Result;
 
 use crate::job::Job;
+pub use verify::{AS_PROGRAM, become_program};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,6 +36,10 @@ pub enum Command {
     Poisson(poisson::Poisson),
     /// Check and time the links between host and GPU, between GPUs and between ranks
     Links(links::Links),
+    /// Run your own program on each GPU, or at several rank counts, and compare what it writes
+    Verify(verify::Verify),
+    /// Compare the values in two files or folders
+    Diff(diff::Diff),
     /// Plant every kind of fault, and show that it is caught and located
     Selftest(selftest::Selftest),
     /// Say what was found on this host, what is missing, and how to get it
@@ -67,6 +74,8 @@ impl Command {
             Self::Poisson(job) => Action::Job(Box::new(job)),
             Self::Links(job) => Action::Job(Box::new(job)),
             Self::Selftest(job) => Action::Job(Box::new(job)),
+            Self::Verify(command) => Action::Done(command.execute()),
+            Self::Diff(command) => Action::Done(command.execute()),
             Self::Doctor => Action::Done(Ok(doctor::execute())),
             Self::Compare(command) => Action::Done(command.execute()),
             Self::Report(command) => Action::Done(command.execute()),

@@ -29,7 +29,8 @@ use rankproof_report::Report;
 use rankproof_verdict::Baseline;
 
 use crate::options::Options;
-pub use start::run;
+pub use rank::{HostFault, check_stack};
+pub use start::{catch_signals, run};
 
 /// The first argument of a rank's process.
 const AS_RANK: &str = "--as-rank";

@@ -45,6 +45,14 @@ pub fn main() -> ExitCode {
     if let Some(status) = job::play_internal_role(&arguments, job_of) {
         return status.into();
     }
+    if let [_, role, words] = &arguments[..]
+        && role == commands::AS_PROGRAM
+    {
+        return commands::become_program(words.as_ref())
+            .inspect_err(terminal::print_error)
+            .unwrap_or(BAD_INPUT_STATUS)
+            .into();
+    }
     let status = match Cli::try_parse_from(&arguments).map(|cli| cli.command.into_action()) {
         Ok(Action::Job(job)) => job::run(job, arguments),
         Ok(Action::Done(status)) => status,

@@ -6,19 +6,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
-use npyz::{DType, Endianness, NpyHeader, TypeChar, WriterBuilder};
+use npyz::{DType, Endianness, TypeChar, WriterBuilder};
 use rankproof_harness::{BadInput, InputArray, Output};
 use rankproof_numerics::{BackendError, Host, Memory, threads};
 use rankproof_ranks::{Group, deadline};
 use rankproof_unpack::Input;
+use rankproof_unpack::npy::read_header;
 
 use crate::outputs::replace_file;
 
 /// Converts the elements that start at the beginning of the bytes, so many elements apart.
 type Decode = fn(&[u8], usize, &mut [f64]);
 
-/// numpy itself refuses a header past 10,000 bytes.
-const LONGEST_HEADER: u64 = 1 << 16;
 /// So much is unpacked between two looks at the free memory, which the node's other ranks use too.
 const UNPACKED_AT_ONCE: usize = 1 << 26;
 
@@ -77,23 +76,6 @@ fn in_file(path: &Path) -> impl Fn(anyhow::Error) -> anyhow::Error {
         true => error.context(format!("unpacking {}", path.display())),
         false => BadInput(format!("{}: {error:#}", path.display())).into(),
     }
-}
-
-/// The header, and its length in bytes.
-fn read_header(file: impl Read) -> Result<(NpyHeader, usize)> {
-    // The magic word, the version and the length, which are no text.
-    const PREAMBLE: usize = 10;
-    let mut start = Vec::new();
-    file.take(LONGEST_HEADER).read_to_end(&mut start)?;
-    // Python 2 wrote a shape as `(2L, 3L)`. What this changes past the header is not used.
-    for place in PREAMBLE + 2..start.len() {
-        if start[place] == b'L' && start[place - 1].is_ascii_digit() {
-            start[place] = b' ';
-        }
-    }
-    let mut rest = &start[..];
-    let header = NpyHeader::from_reader(&mut rest).context("this is not a .npy file, as `numpy.save` writes")?;
-    Ok((header, start.len() - rest.len()))
 }
 
 /// Up to `most` bytes. A small file can unpack to any size, so this fails as soon as the rest would not fit.

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use rankproof_harness::machine::host_name;
 use rankproof_report::text::one_line;
-use rankproof_report::{Report, summary, table};
+use rankproof_report::{Report, Verdict, summary, table};
+
+use crate::outputs::Reports;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A log gets a line for the first case, and then one this often.
@@ -20,6 +22,19 @@ pub fn print_line(line: &str) {
 
 pub fn print_error(error: &anyhow::Error) {
     print_line(&format!("error: {error:#}"));
+}
+
+/// Judges the report of a run that is over, writes and prints it, and returns the exit status.
+pub fn conclude(report: &mut Report, reports: &Reports, is_verbose: bool) -> u8 {
+    rankproof_verdict::judge(report);
+    reports.finish(report);
+    if let Some(error) = &report.error {
+        print_line(&format!("error: {error}"));
+    }
+    if report.verdict != Verdict::Error || !report.cases.is_empty() || !report.suspects.is_empty() {
+        print_report(report, is_verbose);
+    }
+    rankproof_verdict::exit_status(report)
 }
 
 /// Prints every case if it `is_verbose`, and else the summary.

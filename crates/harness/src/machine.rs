@@ -81,6 +81,16 @@ pub fn describe_ranks(placement: &Placement, stack: &Stack) -> Result<Vec<Rank>>
     Ok(placement.group.gather(&own).unwrap_or_default())
 }
 
+/// For a program that is not ours: a rank for every so many of this host's GPUs, or one if it has none.
+pub fn ranks_for_gpus(stack: &Stack, gpus_per_rank: usize) -> Vec<Rank> {
+    let gpus: Vec<Gpu> = stack.gpus.iter().map(|(gpu, _)| as_gpu(gpu)).collect();
+    let shares = gpus.chunks(gpus_per_rank.max(1)).chain(gpus.is_empty().then_some(&[][..]));
+    shares
+        .enumerate()
+        .map(|(rank, gpus)| Rank { gpus: gpus.into(), stack: versions(stack), ..bare_rank(rank) })
+        .collect()
+}
+
 /// For each host, the GPUs that some rank sees and none of `ranks` uses; on rank 0. Collective.
 pub fn untested_gpus(group: &Group, stack: &Stack, ranks: &[Rank]) -> BTreeMap<String, Vec<Gpu>> {
     let visible: Vec<Gpu> = stack.gpus.iter().map(|(gpu, _)| as_gpu(gpu)).collect();

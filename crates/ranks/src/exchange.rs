@@ -213,7 +213,8 @@ impl<M: Memory> Exchange<M> {
             Some((sent, received)) => (sent.as_ptr(), received.as_mut_ptr()),
             None => (self.outbox.address(), self.inbox.address_mut()),
         };
-        let (doubles, communicator) = (f64::equivalent_datatype().as_raw(), self.group.communicator().as_raw());
+        let Some(communicator) = self.group.communicator() else { return Posted(&mut self.requests) };
+        let (doubles, communicator) = (f64::equivalent_datatype().as_raw(), communicator.as_raw());
         // SAFETY: each piece lies inside its box, and `Posted` borrows the boxes until all have arrived.
         unsafe {
             let mut request = ffi::RSMPI_REQUEST_NULL;

@@ -21,7 +21,8 @@ pub(crate) const LONGEST_MESSAGE: usize = 1 << 27;
 /// communicator.
 #[derive(Clone)]
 pub struct Group {
-    communicator: Rc<Owned>,
+    /// None for a process by itself, which needs no MPI.
+    communicator: Option<Rc<Owned>>,
     rank: usize,
     size: usize,
     transport: Transport,
@@ -64,9 +65,19 @@ impl Group {
         Self::owning(in_mpi(|| communicator.duplicate()), Transport::default())
     }
 
+    /// This process by itself. MPI need not have started.
+    pub fn alone() -> Self {
+        Self { communicator: None, rank: 0, size: 1, transport: Transport::default() }
+    }
+
+    /// The group of the communicator that `make` makes from this one's.
+    fn derived(&self, make: impl FnOnce(&SimpleCommunicator) -> SimpleCommunicator) -> Self {
+        self.communicator().map_or_else(|| self.clone(), |own| Self::owning(in_mpi(|| make(own)), self.transport))
+    }
+
     fn owning(communicator: SimpleCommunicator, transport: Transport) -> Self {
         let (rank, size) = (communicator.rank() as usize, communicator.size() as usize);
-        Self { communicator: Rc::new(Owned(ManuallyDrop::new(communicator))), rank, size, transport }
+        Self { communicator: Some(Rc::new(Owned(ManuallyDrop::new(communicator)))), rank, size, transport }
     }
 
     /// The same ranks, with device memory travelling by `transport`.
@@ -76,18 +87,17 @@ impl Group {
 
     /// The ranks that pass the same `color`, in their present order.
     pub fn split(&self, color: usize) -> Self {
-        let part = in_mpi(|| self.communicator().split_by_color(Color::with_value(color as i32)));
-        Self::owning(part.expect("every color is defined"), self.transport)
+        self.derived(|own| own.split_by_color(Color::with_value(color as i32)).expect("every color is defined"))
     }
 
     /// The same ranks on another communicator, whose collective calls never meet those of this one.
     pub fn duplicate(&self) -> Self {
-        Self::new(self.communicator()).with_transport(self.transport)
+        self.derived(SimpleCommunicator::duplicate)
     }
 
     /// The ranks on this rank's node.
     pub fn node(&self) -> Self {
-        Self::owning(in_mpi(|| self.communicator().split_shared(self.rank as i32)), self.transport)
+        self.derived(|own| own.split_shared(self.rank as i32))
     }
 
     /// This rank's number.
@@ -110,20 +120,27 @@ impl Group {
         self.transport
     }
 
-    pub(crate) fn communicator(&self) -> &SimpleCommunicator {
-        &self.communicator.0
+    pub(crate) fn communicator(&self) -> Option<&SimpleCommunicator> {
+        self.communicator.as_ref().map(|owned| &*owned.0)
+    }
+
+    /// For a call that involves another rank.
+    pub(crate) fn with_others(&self) -> &SimpleCommunicator {
+        self.communicator().expect("a process by itself has no other rank")
     }
 
     /// Waits for every rank.
     pub fn barrier(&self) {
-        in_mpi(|| self.communicator().barrier());
+        self.communicator().into_iter().for_each(|communicator| in_mpi(|| communicator.barrier()));
     }
 
     /// A barrier that leaves the core to others, and gives up after `patience`. It says whether all
     /// ranks came; if not, the group is of no further use.
     pub fn idle_until_all_arrive(&self, patience: Duration) -> bool {
         let start = Instant::now();
-        let mut arrival = self.communicator().immediate_barrier();
+        let Some(mut arrival) = self.communicator().map(CommunicatorCollectives::immediate_barrier) else {
+            return true;
+        };
         in_mpi(|| {
             while let Err(pending) = arrival.test() {
                 if start.elapsed() > patience {
@@ -152,14 +169,15 @@ impl Group {
     }
 
     /// Writes the reduction of the ranks' `parts` to `totals`, element by element.
-    pub fn reduce_into<T: Equivalence>(&self, parts: &[T], totals: &mut [T], reduction: Reduction) {
+    pub fn reduce_into<T: Equivalence + Copy>(&self, parts: &[T], totals: &mut [T], reduction: Reduction) {
         assert_eq!(parts.len(), totals.len(), "there is a total for each part");
+        let Some(communicator) = self.communicator() else { return totals.copy_from_slice(parts) };
         let operation = match reduction {
             Reduction::Sum => SystemOperation::sum(),
             Reduction::Max => SystemOperation::max(),
         };
         for (parts, totals) in parts.chunks(LONGEST_MESSAGE).zip(totals.chunks_mut(LONGEST_MESSAGE)) {
-            in_mpi(|| self.communicator().all_reduce_into(parts, totals, operation));
+            in_mpi(|| communicator.all_reduce_into(parts, totals, operation));
         }
     }
 

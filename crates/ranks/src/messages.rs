@@ -24,7 +24,8 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
 impl Group {
     /// The `value` of rank `from`, which must give one. The others' is ignored.
     pub fn broadcast<T: Serialize + DeserializeOwned>(&self, from: usize, value: Option<T>) -> T {
-        let root = self.communicator().process_at_rank(from as i32);
+        let Some(communicator) = self.communicator() else { return value.expect("the sender has a value") };
+        let root = communicator.process_at_rank(from as i32);
         let mut bytes = if self.rank() == from { encode(&value.expect("the sender has a value")) } else { Vec::new() };
         let mut len = bytes.len() as u64;
         in_mpi(|| root.broadcast_into(&mut len));
@@ -35,8 +36,9 @@ impl Group {
 
     /// Every rank's small `value`, in rank order, on rank 0 alone.
     pub fn gather<T: Serialize + DeserializeOwned>(&self, value: &T) -> Option<Vec<T>> {
-        let root = self.communicator().process_at_rank(0);
         let bytes = encode(value);
+        let Some(communicator) = self.communicator() else { return Some(vec![decode(&bytes)]) };
+        let root = communicator.process_at_rank(0);
         let len = i32::try_from(bytes.len()).expect("gathered values are small");
         if !self.is_root() {
             in_mpi(|| root.gather_into(&len));
@@ -66,13 +68,15 @@ impl Group {
     /// Sends `words[r]` to rank r, and returns the word from each rank.
     pub fn transpose(&self, words: &[u64]) -> Vec<u64> {
         assert_eq!(words.len(), self.size(), "there is one word for each rank");
+        let Some(communicator) = self.communicator() else { return words.into() };
         let mut received = vec![0; self.size()];
-        in_mpi(|| self.communicator().all_to_all_into(words, &mut received[..]));
+        in_mpi(|| communicator.all_to_all_into(words, &mut received[..]));
         received
     }
 
     /// Sends `outgoing[r]` to rank r, and returns what came from each rank.
     pub fn all_to_all<T: Pod>(&self, mut outgoing: Vec<Vec<T>>) -> Vec<Vec<T>> {
+        let Some(communicator) = self.communicator() else { return outgoing };
         let own = std::mem::take(&mut outgoing[self.rank()]);
         let lens = self.transpose(&outgoing.iter().map(|items| items.len() as u64).collect::<Vec<_>>());
         let mut incoming: Vec<Vec<T>> = lens.iter().map(|&len| bytemuck::zeroed_vec(len as usize)).collect();
@@ -80,7 +84,7 @@ impl Group {
             request::scope(|scope| {
                 let mut pending = Vec::new();
                 for (rank, (from, to)) in incoming.iter_mut().zip(&outgoing).enumerate() {
-                    let peer = self.communicator().process_at_rank(rank as i32);
+                    let peer = communicator.process_at_rank(rank as i32);
                     for piece in bytemuck::cast_slice_mut::<T, u8>(from).chunks_mut(LONGEST_MESSAGE) {
                         pending.push(WaitGuard::from(peer.immediate_receive_into(scope, piece)));
                     }
@@ -96,7 +100,7 @@ impl Group {
 
     /// Sends `items` to another rank, which calls [`receive`](Self::receive). Not collective.
     pub fn send<T: Pod>(&self, to: usize, items: &[T]) {
-        let peer = self.communicator().process_at_rank(to as i32);
+        let peer = self.with_others().process_at_rank(to as i32);
         in_mpi(|| peer.send(&(items.len() as u64)));
         for piece in bytemuck::cast_slice::<T, u8>(items).chunks(LONGEST_MESSAGE) {
             in_mpi(|| peer.send(piece));
@@ -105,7 +109,7 @@ impl Group {
 
     /// What another rank [`send`](Self::send)s. Not collective.
     pub fn receive<T: Pod>(&self, from: usize) -> Vec<T> {
-        let peer = self.communicator().process_at_rank(from as i32);
+        let peer = self.with_others().process_at_rank(from as i32);
         let mut items = bytemuck::zeroed_vec(in_mpi(|| peer.receive::<u64>().0) as usize);
         for piece in bytemuck::cast_slice_mut::<T, u8>(&mut items).chunks_mut(LONGEST_MESSAGE) {
             in_mpi(|| peer.receive_into(piece));

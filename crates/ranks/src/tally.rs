@@ -42,30 +42,30 @@ impl std::ops::Add for Tally {
 /// sums and another for the peaks.
 pub struct Tallier {
     group: Group,
-    handles: ManuallyDrop<(UserDatatype, UnsafeUserOperation)>,
+    /// One rank has nothing to merge.
+    handles: ManuallyDrop<Option<(UserDatatype, UnsafeUserOperation)>>,
 }
 
 impl Tallier {
     /// Not collective.
     pub fn new(group: &Group) -> Self {
-        let record = UserDatatype::contiguous(ExactSum::WORDS as i32 + 1, &i64::equivalent_datatype());
-        // SAFETY: the operation is only ever applied to records.
-        let operation = unsafe { UnsafeUserOperation::commutative(merge_records) };
-        Self { group: group.clone(), handles: ManuallyDrop::new((record, operation)) }
+        let handles = (group.size() > 1).then(|| {
+            let record = UserDatatype::contiguous(ExactSum::WORDS as i32 + 1, &i64::equivalent_datatype());
+            // SAFETY: the operation is only ever applied to records.
+            (record, unsafe { UnsafeUserOperation::commutative(merge_records) })
+        });
+        Self { group: group.clone(), handles: ManuallyDrop::new(handles) }
     }
 
     /// Replaces each tally by that of all ranks. Collective; it allocates nothing.
     pub fn merge<const N: usize>(&self, tallies: &mut [Tally; N]) {
-        if self.group.size() == 1 {
-            return;
-        }
+        let Some((record, operation)) = &*self.handles else { return };
         let own: [Record; N] = tallies.each_ref().map(|tally| {
             let mut record = [tally.peak.0; _];
             record[..ExactSum::WORDS].copy_from_slice(&tally.sum.words());
             record
         });
         let mut merged = own;
-        let (record, operation) = &*self.handles;
         // SAFETY: both buffers hold N records.
         let (from, mut to) = unsafe {
             (
@@ -73,7 +73,7 @@ impl Tallier {
                 MutView::with_count_and_datatype(merged.as_flattened_mut(), N as i32, record),
             )
         };
-        in_mpi(|| self.group.communicator().all_reduce_into(&from, &mut to, operation));
+        in_mpi(|| self.group.with_others().all_reduce_into(&from, &mut to, operation));
         *tallies = merged.map(|[words @ .., peak]| Tally { sum: ExactSum::from_words(words), peak: Peak(peak) });
     }
 }

@@ -267,6 +267,9 @@ pub struct Failure {
     /// Which of the rank's workers computed it, if it has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worker: Option<String>,
+    /// What differs, where that is more than one array. It then stands for the fields above.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
 }
 
 impl Failure {
@@ -282,6 +285,7 @@ impl Failure {
             expected: None,
             actual: None,
             worker: None,
+            detail: None,
         }
     }
 }
@@ -291,6 +295,9 @@ impl fmt::Display for Failure {
         write!(formatter, "{}", self.check)?;
         if let Some(repeat) = self.repeat {
             write!(formatter, " in repeat {repeat}")?;
+        }
+        if let Some(detail) = &self.detail {
+            return write!(formatter, ": {detail}");
         }
         match (self.expected, self.actual) {
             (Some(expected), Some(actual)) => write!(

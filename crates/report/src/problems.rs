@@ -31,6 +31,7 @@ pub(crate) fn of(report: &Report) -> Vec<Problem<'_>> {
             HostStatus::Passed => continue,
             HostStatus::Failed => "drain; test each GPU by itself",
             HostStatus::Untested if report.gaps.contains_key(host) => "test it again",
+            HostStatus::Untested if report.hosts.len() == 1 => "do not drain",
             HostStatus::Untested => "do not drain; test it again by itself",
         };
         let reason = report.reasons.get(host).map_or("", String::as_str);

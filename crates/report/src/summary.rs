@@ -92,7 +92,7 @@ fn family_line(name: &str, cases: &[&Case]) -> String {
         });
         let of_fabric = cases.iter().filter(|case| case.fabric.is_some());
         let mut notes = of_fabric.filter_map(|case| Some(format!("{}: {}", operation(case), case.note.as_ref()?)));
-        parts.extend(notes.next().or_else(|| best_rate(cases)));
+        parts.extend(notes.next().or_else(|| best_rate(cases)).or_else(|| cases[0].note.clone()));
     }
     shortened(&format!("  {name:10} {worst:9} {}", parts.join("; "), worst = worst.to_string()), LONGEST_TEXT)
 }
@@ -115,7 +115,8 @@ fn best_rate(cases: &[&Case]) -> Option<String> {
 
 fn not_tested(report: &Report) -> Vec<String> {
     let listed_families: BTreeSet<&str> = report.cases.iter().map(family).collect();
-    let absent = FAMILIES.into_iter().filter(|name| !listed_families.contains(name));
+    let is_suite = listed_families.iter().any(|name| FAMILIES.contains(name));
+    let absent = FAMILIES.into_iter().filter(|name| is_suite && !listed_families.contains(name));
     let mut parts = Vec::from_iter(Some(listed(&Vec::from_iter(absent))).filter(|names| !names.is_empty()));
     // A sparse format that does not fit its matrix leaves no hardware untested.
     let lacking = report
@@ -135,7 +136,9 @@ fn not_tested(report: &Report) -> Vec<String> {
 /// Problems that differ only in their numbers share a row, which shows the first.
 fn problem_table(report: &Report, most_lines: usize) -> Vec<String> {
     // One host's error is the verdict line.
-    let is_news = |problem: &Problem| report.hosts.len() > 1 || problem.status == HostStatus::Failed;
+    let is_news = |problem: &Problem| {
+        report.hosts.len() > 1 || problem.status == HostStatus::Failed || report.verdict != Verdict::Error
+    };
     let (mut places, mut folded) = (BTreeMap::new(), Vec::<Vec<Problem>>::new());
     for problem in problems::of(report).into_iter().filter(is_news) {
         let words = problem.reason.split(' ').filter(|word| !word.contains(|letter: char| letter.is_ascii_digit()));

@@ -71,6 +71,9 @@ impl Archive {
 
     /// The place of the one member with this `name`, or without a name, with this `extension`.
     pub fn find(&self, name: Option<&Path>, extension: &str) -> io::Result<usize> {
+        if let Some(exact) = self.visible().find(|&place| Some(&*self.paths[place]) == name) {
+            return Ok(exact);
+        }
         let fits = |path: &Path| match name {
             Some(name) => path.ends_with(name) || path.ends_with(name.with_added_extension(extension)),
             // A member may be compressed by itself, as `A.mtx.gz`.

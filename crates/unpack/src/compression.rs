@@ -17,7 +17,7 @@ impl Compression {
     /// By the first bytes, which stay unread.
     pub fn of(bytes: &mut impl BufRead) -> io::Result<Option<Self>> {
         Ok(match bytes.fill_buf()? {
-            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             [b'B', b'Z', b'h', b'1'..=b'9', _, b'A' | b'r', ..] => Some(Self::Bzip2),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),

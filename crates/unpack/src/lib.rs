@@ -5,6 +5,7 @@
 
 mod archive;
 mod compression;
+pub mod npy;
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -43,6 +44,11 @@ impl Input {
         Ok(Self { archive: Archive::list(&file)?, file, member: member.map(Path::to_owned) })
     }
 
+    /// Whether it is a tar or zip archive.
+    pub fn is_archive(&self) -> bool {
+        self.archive.is_some()
+    }
+
     /// The paths of an archive's files. Any other input has none.
     pub fn members(&self) -> impl Iterator<Item = &Path> {
         self.archive.iter().flat_map(Archive::paths)
@@ -52,6 +58,15 @@ impl Input {
     pub fn plain_file(&self) -> io::Result<Option<&File>> {
         let is_packed = self.archive.is_some() || Compression::of(&mut rewound(&self.file)?)?.is_some();
         Ok((!is_packed && self.member.is_none()).then_some(&self.file))
+    }
+
+    /// As [`read`](Self::read), without the first `offset` bytes.
+    pub fn read_from(&mut self, extension: &str, offset: u64) -> io::Result<Reader<'_>> {
+        if self.plain_file()?.is_some() {
+            return (&self.file).seek(io::SeekFrom::Start(offset)).map(|_| Box::new(WithProgress(&self.file)) as _);
+        }
+        let mut bytes = self.read(extension)?;
+        io::copy(&mut bytes.by_ref().take(offset), &mut io::sink()).map(|_| bytes)
     }
 
     /// The unpacked bytes. If no [`member`](Self::member) is named, an archive must have exactly one

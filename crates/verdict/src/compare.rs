@@ -110,13 +110,19 @@ fn missing() -> CaseComparison {
 }
 
 fn changed_bits((base_report, base): Measured, (new_report, new): Measured) -> Option<CaseChange> {
+    // The user's own program has no reference, and so no bound within which its bits may change.
+    let has_reference = !new.checks.is_empty();
+    if !has_reference && [base, new].iter().any(|case| case.same_bits == SameBits::Repeats && case.digest.is_none()) {
+        let what = "it was verified with a tolerance, so it has no digest to compare".into();
+        return Some(CaseChange { verdict: Verdict::Error, ranks: Vec::new(), what });
+    }
     if base.digest == new.digest || base.same_bits.min(new.same_bits) < SameBits::RankCounts {
         return None;
     }
     let values =
         base.value.zip(new.value).map(|(before, after)| format!(" from {before} to {after}")).unwrap_or_default();
     let is_promised = base.same_bits == SameBits::Everywhere || stack_differences(base_report, new_report).is_empty();
-    let (verdict, what) = match is_promised || new.status == Status::Wrong {
+    let (verdict, what) = match is_promised || !has_reference || new.status == Status::Wrong {
         true => (Verdict::Wrong, format!("promised bits changed{values}")),
         false => (Verdict::Pass, format!("bits changed{values} with the stack, within the bound")),
     };

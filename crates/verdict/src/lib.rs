@@ -3,6 +3,7 @@
 //! A run [`record`]s its observations in a report. [`judge`] draws every conclusion from them, in the
 //! same way for a live run, one that was cut off, a stored report and a [`merge`].
 
+pub mod agreement;
 mod cases;
 mod compare;
 mod endings;

@@ -28,8 +28,8 @@ pub fn remove_flags(words: &mut Vec<String>, flags: &[&str]) -> Option<String> {
 pub(crate) fn command(report: &Report, runs: &[Run], finding: &Finding) -> String {
     let run = &runs[runs.partition_point(|run| run.ranks.end <= finding.ranks[0]).min(runs.len() - 1)];
     let mut words = shell_words::split(&run.command).unwrap_or_default();
-    // Selftest's cases are not those that were running when it lost a rank.
-    if words.get(1).is_none_or(|command| command == "selftest") {
+    // Selftest's cases are not those that were running when it lost a rank, and `verify` needs all its GPUs.
+    if words.get(1).is_none_or(|command| command == "selftest" || command == "verify") {
         return run.command.clone();
     }
     let members = members(report, run, finding);

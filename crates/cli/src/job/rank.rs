@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use rankproof_gpu::{Stack, hardware_error};
+use rankproof_gpu::{Library, Stack, hardware_error};
 use rankproof_harness::probes::DeviceSpeed;
 use rankproof_harness::{BadInput, Event, Placement, Plan, Runner, Settings, machine};
 use rankproof_ranks::deadline::{self, POLL_INTERVAL};
@@ -26,7 +26,7 @@ use crate::{golden, npy};
 /// An error that is evidence against this host.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct HostFault(String);
+pub struct HostFault(String);
 
 /// The way to this rank's supervisor.
 struct Link {
@@ -121,7 +121,7 @@ fn compute(
     let baseline = world.agree(if world.is_root() { read_baseline(job, &plan) } else { Ok(None) })?;
 
     deadline::enter("opening the GPUs");
-    let stack = world.agree(check_stack(&plan, options))?;
+    let stack = world.agree(check_stack(&plan.libraries(), options.expect_gpus))?;
     let gpus_per_rank = if stack.gpus.is_empty() { 0 } else { job.gpus_per_rank() };
     let ordinals = placement::gpu_ordinals(node.rank(), gpus_per_rank, stack.gpus.len()).collect();
     let claimed = claimed.insert(Claimed { ordinals, placement: None });
@@ -183,10 +183,10 @@ pub fn select_cases(plan: &mut Plan, options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The same check as `doctor`'s, for the libraries that the plan loads.
-fn check_stack(plan: &Plan, options: &Options) -> Result<Stack> {
-    let stack = Stack::inspect(&plan.libraries());
-    match stack.problems(options.expect_gpus).into_iter().next() {
+/// The same check as `doctor`'s, for these libraries.
+pub fn check_stack(libraries: &[Library], expected_gpus: Option<usize>) -> Result<Stack> {
+    let stack = Stack::inspect(libraries);
+    match stack.problems(expected_gpus).into_iter().next() {
         Some(problem) if problem.is_hardware => bail!(HostFault(problem.message)),
         Some(problem) if stack.gpus.is_empty() => {
             bail!("no GPU can be tested (to test without one, use `--backend cpu`): {}", problem.message)

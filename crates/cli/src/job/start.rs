@@ -127,15 +127,7 @@ impl Outputs {
         {
             report.endings.push(rankproof_report::Ending::of_job(Cause::SetUp, format!("{error:#}")));
         }
-        rankproof_verdict::judge(&mut report);
-        self.reports.finish(&mut report);
-        if let Some(error) = &report.error {
-            terminal::print_line(&format!("error: {error}"));
-        }
-        if report.verdict != Verdict::Error || !report.cases.is_empty() || !report.suspects.is_empty() {
-            terminal::print_report(&report, job.is_verbose());
-        }
-        rankproof_verdict::exit_status(&report)
+        terminal::conclude(&mut report, &self.reports, job.is_verbose())
     }
 
     fn write_results(&self, job: &dyn Job, report: &mut Report) -> Result<()> {
@@ -284,7 +276,7 @@ fn rank_count(job: &dyn Job) -> usize {
 }
 
 /// A flag that a signal to stop sets. A second Ctrl-C ends this process, and under nohup a hang-up is ignored.
-fn catch_signals() -> Arc<AtomicBool> {
+pub fn catch_signals() -> Arc<AtomicBool> {
     let (interrupted, interrupted_by_user) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
     for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| signal != SIGHUP || !is_ignored(signal)) {
         signal_hook::flag::register(signal, interrupted.clone()).expect("these signals can be caught");
