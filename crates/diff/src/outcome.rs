@@ -117,7 +117,7 @@ impl Outcome {
 
 fn show_sample(element: Element, places: &Places, sample: &Sample) -> String {
     let apart = match sample.ulps {
-        ulps @ ..u64::MAX if element.scalar.is_float() => format!(", {} apart", counted(ulps as usize, "ulp")),
+        ulps if ulps < u64::MAX && element.scalar.is_float() => format!(", {} apart", counted(ulps as usize, "ulp")),
         _ => String::new(),
     };
     format!(

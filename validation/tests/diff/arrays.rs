@@ -35,7 +35,8 @@ proptest! {
         let mut other = Vec::from_iter((0..plain.len() / width).flat_map(|place| &plain[c_place(place) * width..][..width]).copied());
         other.chunks_mut(part).for_each(<[u8]>::reverse);
         let other = npy(&format!(">{kind}"), true, &shape, &other);
-        prop_assert!(is_same(npy(&format!("<{kind}"), false, &shape, &plain), &other, EXACT));
+        let whole = npy(&format!("<{kind}"), false, &shape, &plain);
+        prop_assert!(is_same(whole, &other, EXACT));
 
         let bit = flipped % (8 * plain.len());
         plain[bit / 8] ^= 1 << (bit % 8);

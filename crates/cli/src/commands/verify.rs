@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use rankproof_gpu::{Library, Stack};
+use rankproof_gpu::Library;
 use rankproof_harness::{BadInput, machine};
 use rankproof_report::{Backend, Case, CaseName, Cause, Ending, Observation, Report, SameBits, Stage, Status};
 use rankproof_verdict::{judge, record};
