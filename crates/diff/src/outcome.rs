@@ -207,9 +207,9 @@ impl Comparison {
         let (differing, failing) =
             tallies.clone().fold((0, 0), |(all, bad), tally| (all + tally.differing(), bad + tally.failing));
         let (values, unlike) = (counted(self.values as usize, "value"), self.items.len() - tallies.count());
-        let beyond = if self.tolerance.is_exact() { "" } else { " by more than the tolerance" };
+        let beyond = if self.tolerance.is_exact() { "" } else { " beyond the tolerance" };
         let causes = [
-            (failing > 0).then(|| format!("{failing} of {values} differ{beyond}")),
+            (failing > 0).then(|| format!("{failing} of {values}{beyond}")),
             (unlike > 0).then(|| format!("{} missing or unlike", counted(unlike, "item"))),
         ];
         match (Vec::from_iter(causes.into_iter().flatten()).join("; "), differing) {

@@ -110,7 +110,7 @@ fn a_difference_is_found_in_any_block_of_a_large_array() {
         let mut other = values.clone();
         other[place] += 0.5;
         let text = compared(doubles(&[300_001], &other), doubles(&[300_001], &values), EXACT).unwrap().to_string();
-        assert!(text.contains(&format!("at [{place}]")) && text.ends_with("1 of 300001 values differ"), "{text}");
+        assert!(text.contains(&format!("at [{place}]")) && text.ends_with("DIFFERENT: 1 of 300001 values"), "{text}");
     }
 }
 

@@ -55,15 +55,15 @@ fn assert_snapshot(name: &str, text: String) {
 }
 
 const HEALTHY: &str = "echo loss 0.25 >$1/loss.txt";
-const SICK_ON_2: &str = "if [ $gpu = 2 ]; then echo loss 0.2500001; else echo loss 0.25; fi >$RANKPROOF_OUT/loss.txt";
+const WRONG_ON_2: &str = "if [ $gpu = 2 ]; then echo loss 0.2500001; else echo loss 0.25; fi >$RANKPROOF_OUT/loss.txt";
 
 #[test]
 fn the_odd_gpu_out_is_retested_and_named() {
     let host = Host::new();
     let passed = host.verify("GPUS=4", "", HEALTHY).expect_status(0).stdout;
     assert_eq!(host.kept(), 0);
-    host.verify("GPUS=4", "--rtol 1e-6", SICK_ON_2).expect_status(0);
-    let failed = host.verify("GPUS=4", "", SICK_ON_2).expect_status(5).stdout;
+    host.verify("GPUS=4", "--rtol 1e-6", WRONG_ON_2).expect_status(0);
+    let failed = host.verify("GPUS=4", "", WRONG_ON_2).expect_status(5).stdout;
     assert_eq!(
         (status_of_host(&host.report()), &host.report().suspects[0].ranks[..], host.kept()),
         ((HostStatus::Failed, 1), &[2][..], 2)
@@ -86,7 +86,7 @@ fn what_cannot_be_pinned_on_one_gpu_names_none() {
     assert_eq!(status_of_host(&host.report()), (HostStatus::Untested, 0));
     for flags in ["", "--ulps 1"] {
         assert!(
-            host.verify("GPUS=2 FIRST=1", flags, SICK_ON_2).expect_status(5).stdout.ends_with("suspect: unlocated\n")
+            host.verify("GPUS=2 FIRST=1", flags, WRONG_ON_2).expect_status(5).stdout.ends_with("suspect: unlocated\n")
         );
     }
 }
@@ -95,7 +95,7 @@ fn what_cannot_be_pinned_on_one_gpu_names_none() {
 fn hosts_vote_in_a_merge_and_a_stored_run_is_a_baseline() {
     let host = Host::new();
     for number in 1..=3 {
-        host.verify(&format!("GPUS=1 FIRST={number} RANKPROOF_HOST=n0{number}"), "", SICK_ON_2).expect_status(0);
+        host.verify(&format!("GPUS=1 FIRST={number} RANKPROOF_HOST=n0{number}"), "", WRONG_ON_2).expect_status(0);
     }
     assert!(
         host.0.run("report n01.json n02.json n03.json --drain-list -").expect_status(5).stdout.starts_with("n02\t")

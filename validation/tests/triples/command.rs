@@ -33,6 +33,9 @@ fn an_archive_takes_the_place_of_the_folder() {
     std::fs::remove_dir_all(rankproof.path("water")).unwrap();
     rankproof.write("water", archive.into_inner().unwrap());
     assert_gives_pyscfs_energy(&rankproof, "--backend cpu --np 2", 1);
+    let whole = rankproof.report("run.json").input_files;
+    rankproof.run("triples --input water/molecule --backend cpu --json run.json").expect_status(0);
+    assert_eq!(rankproof.report("run.json").input_files[0].digest, whole[0].digest);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rankproof_harness::Event;
 use rankproof_ranks::deadline::{self, POLL_INTERVAL};
-use rankproof_report::{Cause, Ending, Observation, Report};
+use rankproof_report::{Cause, Ending, Observation, Report, Status};
 
 use super::channel::{Channel, Message, Order, Start};
 use super::contact::Contact;
@@ -159,11 +159,13 @@ impl<'a> Collector<'a> {
     }
 
     fn record(&mut self, observation: Observation) {
+        let failures = |report: &Report| report.checked_cases().filter(|case| case.status != Status::Pass).count();
+        let known = failures(&self.report);
+        rankproof_verdict::record(&mut self.report, observation);
         // The job may be killed at any moment, and a failure must not be lost then.
-        if matches!(&observation, Observation::Case(case) if !case.failures.is_empty() || case.rank_digests.len() > 1) {
+        if failures(&self.report) > known {
             self.unsaved.1 = Instant::now();
         }
-        rankproof_verdict::record(&mut self.report, observation);
         self.report.elapsed_seconds = Some(self.started.elapsed().as_secs());
         self.unsaved.0 = true;
     }

@@ -17,7 +17,10 @@ pub fn describe(path: &Path) -> io::Result<InputFile> {
         data_files(files).iter().try_for_each(|file| add(&mut Input::open(file)?, &mut digest))?;
     } else {
         let mut input = Input::open(path)?;
-        let members = data_files(input.members().filter(|_| input.member.is_none()).map(Path::to_owned).collect());
+        // The path may lead to a folder within an archive.
+        let folder = input.member.clone().unwrap_or_default();
+        let is_in_it = |member: &&Path| member.parent().is_some_and(|parent| parent.ends_with(&folder));
+        let members = data_files(input.members().filter(is_in_it).map(Path::to_owned).collect());
         if members.is_empty() {
             add(&mut input, &mut digest)?;
         }
