@@ -1,6 +1,7 @@
 //! Text, in which numbers compare as numbers. Blank lines and the amount of white space do not count.
 
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -22,25 +23,34 @@ const LONGEST_QUOTE: usize = 40;
 pub(crate) struct Text<'a> {
     file: &'a Path,
     reader: Box<dyn BufRead + 'a>,
-    line: Vec<u8>,
+    /// Up to a line feed. It has several lines if they end in carriage returns alone.
+    buffer: Vec<u8>,
+    line: Range<usize>,
     line_number: u64,
 }
 
 impl<'a> Text<'a> {
     pub fn new(file: &'a Path, reader: Reader<'a>) -> Self {
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-        Self { file, reader: Box::new(BufReader::new(decoded)), line: Vec::new(), line_number: 0 }
+        Self { file, reader: Box::new(BufReader::new(decoded)), buffer: Vec::new(), line: 0..0, line_number: 0 }
     }
 
     /// Moves to the next line that is not blank, and says whether there is one.
     fn advance(&mut self) -> Result<bool> {
         loop {
-            self.line.clear();
-            if self.reader.read_until(b'\n', &mut self.line).with_context(|| self.file.display().to_string())? == 0 {
-                return Ok(false);
+            let mut start = self.line.end;
+            if matches!(self.buffer[start..], [] | [b'\n']) {
+                (start, self.line) = (0, 0..0);
+                self.buffer.clear();
+                if self.reader.read_until(b'\n', &mut self.buffer).with_context(|| self.file.display().to_string())?
+                    == 0
+                {
+                    return Ok(false);
+                }
             }
-            self.line_number += 1;
-            if !self.line.trim_ascii().is_empty() {
+            let line = self.buffer[start..].split_inclusive(|&byte| byte == b'\r').next().unwrap_or_default();
+            (self.line, self.line_number) = (start..start + line.len(), self.line_number + 1);
+            if !line.trim_ascii().is_empty() {
                 return Ok(true);
             }
         }
@@ -48,7 +58,7 @@ impl<'a> Text<'a> {
 
     fn words(&self) -> impl Iterator<Item = &[u8]> {
         let belong_together = |left: &u8, right: &u8| !PUNCTUATION.contains(left) && !PUNCTUATION.contains(right);
-        self.line.split(u8::is_ascii_whitespace).flat_map(move |run| run.chunk_by(belong_together))
+        self.buffer[self.line.clone()].split(u8::is_ascii_whitespace).flat_map(move |run| run.chunk_by(belong_together))
     }
 
     /// It stops at the first difference in anything but a number, after which the lines may not correspond.

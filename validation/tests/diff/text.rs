@@ -7,10 +7,21 @@ use crate::{EXACT, is_same};
 fn text_as_people_save_it_is_the_same() {
     let plain = "step,energy\n1,-0.5\n2,1500.0\n";
     let utf16 = Vec::from_iter("\u{feff}step,energy\r\n1,-0.5\r\n2,1500".encode_utf16().flat_map(u16::to_le_bytes));
-    for other in
-        ["\u{feff}step,energy\r\n1,-0.5\r\n2,1500.0".as_bytes(), b"step, energy\n\n+1 ,  -.50\n2.0,1.5D+03\n\n", &utf16]
-    {
+    for other in [
+        "\u{feff}step,energy\r\n1,-0.5\r\n2,1500.0".as_bytes(),
+        b"step, energy\n\n+1 ,  -.50\n2.0,1.5D+03\n\n",
+        b"step,energy\r1,-0.5\r2,1500.0\r",
+        &utf16,
+    ] {
         assert!(is_same(plain, other, EXACT), "{}", String::from_utf8_lossy(other));
+    }
+}
+
+#[test]
+fn lines_are_counted_with_any_ending() {
+    for end in ["\n", "\r\n", "\r"] {
+        let comparison = crate::compared(["a", "", "1"].join(end), "a\n2", EXACT).unwrap();
+        assert!(comparison.to_string().contains("at line 3, number 1"), "{comparison}");
     }
 }
 
