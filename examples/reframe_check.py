@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import ClassVar
 
 import reframe as rfm
 import reframe.utility.sanity as sn
@@ -17,10 +18,10 @@ RATES = {
 
 @rfm.simple_test
 class Rankproof(rfm.RunOnlyRegressionTest):
-    valid_systems = ["*"]
-    valid_prog_environs = ["*"]
+    valid_systems: ClassVar[list[str]] = ["*"]
+    valid_prog_environs: ClassVar[list[str]] = ["*"]
     executable = "rankproof"
-    keep_files = ["run.json"]
+    keep_files: ClassVar[list[str]] = ["run.json"]
     # A step of one task starts a rank for each GPU.
     num_tasks = 1
     gpus = variable(int)

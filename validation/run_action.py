@@ -20,7 +20,8 @@ def main() -> int:
                 name: re.sub(r"\$\{\{ inputs\.(\w+) \}\}", lambda found: inputs[found[1]], value)
                 for name, value in step["env"].items()
             }
-            ended = subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], env=os.environ | variables)
+            command = ["bash", "-eo", "pipefail", "-c", step["run"]]
+            ended = subprocess.run(command, env=os.environ | variables, check=False)
             status = status or ended.returncode
     return status
 

@@ -14,7 +14,8 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --component clippy,rustfmt
-      - run: go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 && echo "$HOME/go/bin" >>"$GITHUB_PATH"
+      # It fetches actionlint and Open MPI 5.
+      - uses: mamba-org/setup-micromamba@v2
       # Ubuntu forbids the user namespaces that some tests make.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
