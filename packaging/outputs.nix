@@ -67,6 +67,8 @@ let
       packages = buildTools ++ [
         rust
         pkgs.jq
+        # Open MPI does not start a program by itself without ssh, as the examples in the docs do.
+        pkgs.openssh
         pkgs.shellcheck
       ];
     };
@@ -83,6 +85,9 @@ in
   checks.tests = cpu.overrideAttrs (old: {
     doCheck = true;
     cargoTestFlags = [ "--workspace" ];
-    nativeBuildInputs = old.nativeBuildInputs ++ [ pkgs.mpiCheckPhaseHook ];
+    nativeBuildInputs = old.nativeBuildInputs ++ [
+      pkgs.mpiCheckPhaseHook
+      pkgs.openssh
+    ];
   });
 }
