@@ -32,7 +32,7 @@ pub(crate) fn of(reports: &[Report]) -> History {
 }
 
 /// Leaves out each report whose hosts have all finished the same cases on a later day, with as many GPUs.
-/// A later run of fewer cases must not hide a failure.
+/// A later run of fewer cases, or on other inputs, must not hide a failure.
 pub(crate) fn drop_superseded(reports: &mut Vec<Report>, now: u64) {
     let outline = |report: &Report| {
         let mut gpus = BTreeMap::<String, BTreeSet<String>>::new();
@@ -48,9 +48,7 @@ pub(crate) fn drop_superseded(reports: &mut Vec<Report>, now: u64) {
     {
         gpus.keys().for_each(|host| finished.entry(host).or_default().push(place));
     }
-    let kinds = |place: usize| {
-        BTreeSet::from_iter(reports[place].checked_cases().map(|case| (&case.id, case.backend, case.stage)))
-    };
+    let kinds = |place: usize| BTreeSet::from_iter(reports[place].checked_cases().map(|case| case.key()));
     let is_superseded = |place: usize| {
         let (time, _, gpus) = &outlines[place];
         gpus.iter().all(|(host, own)| {

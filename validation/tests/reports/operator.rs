@@ -172,6 +172,9 @@ fn the_newest_day_is_judged_and_the_others_give_the_trend() {
         assert!(rendered(|to| html::write(&report, to)).contains("From run to run"));
         assert_eq!(merged(vec![report.clone()], 1).history, report.history);
     }
+    let mut other_inputs = repaired.clone();
+    other_inputs[0].cases.iter_mut().for_each(|case| case.input.push_str(", smaller"));
+    assert_eq!(merged(other_inputs, 1).verdict, Verdict::Wrong, "a later run on other inputs hides no failure");
     repaired[0].cases.retain(|case| case.workload() != "units");
     assert_eq!(merged(repaired, 1).verdict, Verdict::Wrong, "a later run of fewer cases hides no failure");
 
